@@ -111,4 +111,4 @@ def chapter_run(variables: Mapping[str, Any]) -> Run:
         if isinstance(value, plain) and not name.startswith(("_", "PAPERMILL_")) and name not in ("In", "Out")
     }
     out, data = str(given.pop("out")), given.pop("data", None)
-    return Run.at(out, data and str(data), **given)
+    return Run.at(out, str(data) if data else None, **given)

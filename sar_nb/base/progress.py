@@ -8,7 +8,7 @@ __all__ = ['Item', 'progress']
 # %% ../../nbs/base/progress.ipynb #ce7d6475
 import os
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from tqdm import tqdm
 
@@ -19,4 +19,4 @@ Item = TypeVar("Item")
 def progress(items: Iterable[Item] | None, title: str, **options: Any) -> "tqdm[Item]":
     """A tqdm bar over `items`. The environment variable `SAR_NB_QUIET` hides it."""
     quiet = bool(os.environ.get("SAR_NB_QUIET"))
-    return tqdm(items, desc=title, delay=1, mininterval=1, ncols=100, disable=quiet, **options)  # type: ignore[arg-type]
+    return tqdm(cast(Iterable[Item], items), desc=title, delay=1, mininterval=1, ncols=100, disable=quiet, **options)

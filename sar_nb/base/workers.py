@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['Task', 'Result', 'WORKER_ENVIRONMENT', 'worker_count', 'run_tasks']
 
-# %% ../../nbs/base/workers.ipynb #ce7d6475
+# %% ../../nbs/base/workers.ipynb #3dc378d0
+import logging
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -84,9 +85,10 @@ def _on_ray(
         import ray
     except ImportError:
         raise InputError('ray_address needs Ray: run pip install ".[ray]" in the checkout.') from None
-    with ray.init(address, runtime_env={"env_vars": WORKER_ENVIRONMENT}, logging_level="error"):
+    with ray.init(address, runtime_env={"env_vars": WORKER_ENVIRONMENT}, logging_level=logging.ERROR):
         gpus = int(gpu and ray.cluster_resources().get("GPU", 0) > 0)
-        remote, shared = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=5)(_call), ray.put(work)
+        remote: Any = ray.remote(num_cpus=1, num_gpus=gpus, max_retries=5)(_call)
+        shared = ray.put(work)
         pending = {remote.remote(shared, task): task for task in tasks}
         while pending:
             (done,), _ = ray.wait(list(pending))

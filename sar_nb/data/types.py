@@ -189,11 +189,12 @@ class Sample:
 
     def parts(self) -> np.ndarray:
         """An int16 map: k + 1 on the target of object k, -(k + 1) on its shadow, and 0 elsewhere."""
-        parts, own = np.zeros(self.image.shape, np.int16), len(self.objects) - len(self.pastes)
+        height, width = self.image.shape
+        parts, own = np.zeros((height, width), np.int16), len(self.objects) - len(self.pastes)
         for number, label in enumerate(self.objects[:own], 1):
-            parts[label.mask(*parts.shape)] = number
+            parts[label.mask(height, width)] = number
         for number, paste in enumerate(self.pastes, own + 1):
-            here, there = paste.overlap(*parts.shape)
+            here, there = paste.overlap(height, width)
             parts[here][paste.cutout.shadow[there]] = -number
             parts[here][paste.cutout.target[there]] = number
         return parts
