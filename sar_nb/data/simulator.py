@@ -13,7 +13,7 @@ from functools import lru_cache
 import numpy as np
 
 from ..base.files import digest
-from .outlines import label_of
+from .regions import label_of
 from .sequences import generator
 from .terrain import COVERS, simulate_scene
 from .types import SPLITS, Dataset, Scene, Stretch
@@ -51,8 +51,8 @@ class _Lazy:
     def __getitem__(self, window: tuple[slice, slice]) -> np.ndarray:
         return _drawn(self.draw, self.arguments)[self.layer][window]
 
-# %% ../../nbs/data/simulator.ipynb #589bce97
-_VERSION = 1
+# %% ../../nbs/data/simulator.ipynb #5ddad807
+_VERSION = 2
 
 
 def _chips(split: str, seed: int, count: int) -> list[Scene]:

@@ -23,7 +23,8 @@ def echoes(rng: np.random.Generator, reflectivity: np.ndarray) -> np.ndarray:
 def focus(field: np.ndarray) -> np.ndarray:
     """The amplitude that the radar shows for a field of echoes. Mean power is kept."""
     kernel = (_SPREAD / np.linalg.norm(_SPREAD)).astype(np.float32)
-    return cv2.magnitude(*cv2.split(cv2.sepFilter2D(field, -1, kernel, kernel, borderType=cv2.BORDER_REFLECT)))
+    blurred = cv2.sepFilter2D(field, -1, kernel, kernel, borderType=cv2.BORDER_CONSTANT)
+    return np.hypot(blurred[..., 0], blurred[..., 1])
 
 # %% ../../nbs/data/speckle.ipynb #3437cabe
 def texture(rng: np.random.Generator, shape: np.ndarray) -> np.ndarray:

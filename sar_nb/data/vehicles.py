@@ -63,7 +63,7 @@ def _scatterers(category: int) -> np.ndarray:
     for centre, length, width, height, brightness in _BLOCKS[VEHICLES[category]]:
         count = 3 + length * width // 16
         x, y = rng.uniform(-0.45, 0.45, (2, count))
-        strength = brightness * rng.lognormal(1.3, 0.5, count)
+        strength = brightness * rng.lognormal(1.7, 0.5, count)
         facing = np.arctan2(y, x) + rng.normal(0, 0.6, count)
         rows.append(np.stack([centre + x * length, y * width, rng.uniform(0, height, count), strength, facing], 1))
     return np.vstack(rows)
@@ -71,11 +71,11 @@ def _scatterers(category: int) -> np.ndarray:
 
 def simulate_chip(rng: np.random.Generator, category: int, aspect: float, size: int = 128) -> np.ndarray:
     """The amplitude of a vehicle on grass. As in measured chips, each has a gain of its own."""
-    level, parts = rng.uniform(32, 52), vehicle_parts(category, aspect, size)
+    level, parts = rng.uniform(28, 48), vehicle_parts(category, aspect, size)
     grass = texture(rng, np.full((size, size), 14.0)) * np.exp(0.06 * hills(rng, size, 25))
     lit = cv2.GaussianBlur((parts == 0).astype(np.float32), (0, 0), 1.0)
     body = _swept(category, aspect, size, _SLOPE) * texture(rng, np.full((size, size), 2.5))
-    body *= 0.4 + 0.6 * 0.85 ** np.cumsum(parts[::-1] == 1, 0)[::-1]  # the near side hides the far side
+    body *= 0.55 + 0.85 * 0.85 ** np.cumsum(parts[::-1] == 1, 0)[::-1]  # the near side hides the far side
     field = echoes(rng, level * np.hypot(grass * lit + body, NOISE / 60))
     x, y, height, strength, facing = _scatterers(category).T
     spots = (_placed(np.stack([x, y], 1), aspect, size) + np.outer(height, (0, _SLOPE))).round().astype(int)
