@@ -15,7 +15,7 @@ import numpy as np
 from .cutouts import evenly, shadowed
 from .outlines import with_shadow
 from .regions import around, median, widened
-from .surfaces import CELL, COARSE, FINE, SMOOTH, Relief, calmest, dark_surface, open_surface, relief
+from .surfaces import CELL, COARSE, FINE, Relief, calmest, dark_surface, open_surface, relief
 from .types import Cutout, Dataset, Label, Scene
 
 # %% ../../nbs/data/habitat.ipynb #8df8c908
@@ -66,15 +66,19 @@ def _floats(own: Sequence[Cutout], windows: Sequence[Scene], category: int, floo
         shares.append(dark_surface(view)[rim].mean() if rim.any() else 0)
     return bool(np.mean(shares) > 0.25)
 
-# %% ../../nbs/data/habitat.ipynb #bc4acfc1
-def _open_level(windows: Sequence[Scene], floats: Sequence[bool], floor: float) -> float:
+# %% ../../nbs/data/habitat.ipynb #cbbc17ba
+def _open_ground(windows: Sequence[Scene], floats: Sequence[bool], floor: float) -> tuple[float, float]:
+    """The level of open ground, and the most roughness that its speckle explains."""
     views = [relief(window.pixels[:, :], window.labels, floor, COARSE) for window in windows]
+    levels = np.concatenate([[0], *(view.level[view.known] for view in views)])
+    roughness = np.concatenate([[0], *(view.roughness[view.known] for view in views)])
+    smooth = max(2.2 * float(np.quantile(roughness, 0.2)), 0.1)
     standing = [[label for label in window.labels if not floats[label.category]] for window in windows]
     if beside := [level for view, labels in zip(views, standing) if (level := _level_beside(view, labels))]:
-        return median(np.array(beside))
-    levels = np.sort(np.concatenate([[0], *(view.level[view.known & (view.roughness < SMOOTH)] for view in views)]))
+        return median(np.array(beside)), smooth
+    levels = np.sort(levels[roughness < smooth])
     weight = np.cumsum(np.expm1(levels))
-    return float(levels[np.searchsorted(weight, weight[-1] / 2)])
+    return float(levels[np.searchsorted(weight, weight[-1] / 2)]), smooth
 
 
 def _floor(windows: Sequence[Scene], cutouts: Sequence[Cutout]) -> float:
@@ -96,6 +100,7 @@ class Habitat:
     floor: float
     dark_level: float
     open_level: float
+    smooth: float
 
     @classmethod
     def learn(cls, data: Dataset, cutouts: Sequence[Cutout]) -> Self:
@@ -106,7 +111,7 @@ class Habitat:
         floats = [_floats(owned[category], homes[category], category, floor) for category in classes]
         wet, dry = ([one for k in classes if floats[k] == kind for one in homes[k]] or spread for kind in (True, False))
         dark = [calmest(relief(one.pixels[:, :], one.labels, floor, FINE))[0] for one in wet if any(floats)]
-        return cls(tuple(floats), floor, median(np.array(dark)), 0 if all(floats) else _open_level(dry, floats, floor))
+        return cls(tuple(floats), floor, median(np.array(dark)), *_open_ground(dry, floats, floor))
 
     def estimate(self, pixels: np.ndarray, labels: Sequence[Label]) -> np.ndarray:
         """`DARK`, `OPEN` or `ROUGH` for each pixel. Labelled objects are rough."""
@@ -117,7 +122,7 @@ class Habitat:
             level = _level_beside(view, [label for label in labels if label not in afloat]) or self.open_level
             if not any(self.floats):
                 cells[view.detail < level - 0.6] = DARK
-            cells[open_surface(view, level)] = OPEN
+            cells[open_surface(view, level, self.smooth)] = OPEN
         if any(self.floats):
             ceiling = np.inf if any(label.clipped(rows, columns) for label in afloat) else self.dark_level + 0.7
             cells[dark_surface(relief(pixels, labels, self.floor, FINE), ceiling)] = DARK

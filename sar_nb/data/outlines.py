@@ -38,14 +38,17 @@ def _chip_target(pixels: np.ndarray) -> np.ndarray:
     sigma = max(min(pixels.shape) / 50, 1)
     level = smoothed(pixels, sigma)
     border = np.concatenate([level[0], level[-1], level[:, 0], level[:, -1]])
-    unit = max(median(border) or median(level), float(np.nan_to_num(level).max()) / 6.6) or 1.0
+    clutter, peak = median(border) or median(level), float(np.nan_to_num(level).max())
+    if peak <= 1.1 * max(clutter, 0):
+        return np.zeros(pixels.shape, bool)
+    unit = max(clutter, peak / 6.6)
     rough = _cluster(pixels / unit, sigma)
     return _resized(_cluster(_standard(pixels / unit, rough), 1.5), pixels) if rough.sum() > 9 else rough
 
 # %% ../../nbs/data/outlines.ipynb #1f996b09
 def _dark_patch(pixels: np.ndarray, target: np.ndarray) -> np.ndarray | None:
     clutter = median(smoothed(pixels, 2.2)[~target])
-    if clutter <= 0.01 * median(pixels[target]) or not target.any():
+    if not target.any() or clutter <= 0.01 * abs(median(pixels[target])):
         return None
     distance = cv2.distanceTransform((~target).view(np.uint8), cv2.DIST_L2, 3)
     level = smoothed(np.minimum(pixels / clutter, 1.43), 1.8)
@@ -57,7 +60,9 @@ def _dark_patch(pixels: np.ndarray, target: np.ndarray) -> np.ndarray | None:
 
 
 def with_shadow(pixels: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """The parts of an object whose target is known and not empty: 0 clutter, 1 target, 2 shadow."""
+    """The parts of an object whose target is known: 0 clutter, 1 target, 2 shadow."""
+    if not target.any():
+        return target.astype(np.uint8)
     parts, window = target.astype(np.uint8), around(pixels, label_of(target, 0).box, shadow_reach(target.sum()))
     near, own = _standard(pixels[window], target), target[window]
     patch = _dark_patch(near, _resized(own, near))
@@ -72,7 +77,7 @@ def shadow_reach(area: float) -> float:
 
 # %% ../../nbs/data/outlines.ipynb #f57cd731
 def outline_chip(pixels: np.ndarray) -> np.ndarray:
-    """The parts of a chip, as uint8: 0 clutter, 1 target, 2 shadow. The target is never empty."""
+    """The parts of a chip, as uint8: 0 clutter, 1 target, 2 shadow. A blank chip is all clutter."""
     pixels = np.ascontiguousarray(pixels, np.float32)
     parts = with_shadow(pixels, _chip_target(pixels))
     parts[widened(parts == 1, 1) & (parts == 2)] = 1
@@ -98,8 +103,7 @@ def box_target(pixels: np.ndarray, box: Box) -> np.ndarray:
 
 def outline_box(pixels: np.ndarray, box: Box) -> np.ndarray:
     """The parts of the object in `box`, in an array of the shape of `pixels`."""
-    target = box_target(pixels, box)
-    return with_shadow(np.asarray(pixels, np.float32), target) if target.any() else target.astype(np.uint8)
+    return with_shadow(np.asarray(pixels, np.float32), box_target(pixels, box))
 
 # %% ../../nbs/data/outlines.ipynb #4342d292
 def shadow_direction(cutouts: Iterable[Cutout]) -> tuple[float, float] | None:
