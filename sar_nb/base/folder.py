@@ -9,7 +9,7 @@ __all__ = ['LOCK', 'FORMAT', 'claim', 'Run', 'chapter_run']
 import os
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any, Self
@@ -72,6 +72,7 @@ class Run:
     path: Path
     source: Path | None
     params: Params
+    memo: dict[str, Any] = field(default_factory=dict, init=False, repr=False, compare=False)  # what has been read
 
     @classmethod
     def at(cls, out: str | Path, data: str | Path | None = None, **params: Any) -> Self:

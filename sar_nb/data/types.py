@@ -145,6 +145,16 @@ class Cutout:
         disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
         return cv2.dilate((self.target | self.shadow).view(np.uint8), disc).view(bool) & ~np.isnan(self.pixels)
 
+    @cached_property
+    def extent(self) -> tuple[int, ...]:
+        """The rectangle around the footprint: x, y, width, height."""
+        return tuple(cv2.boundingRect(self.footprint.view(np.uint8)))
+
+    @cached_property
+    def brightness(self) -> float:
+        """The target's mean amplitude."""
+        return cv2.mean(self.pixels, (self.target & self.footprint).view(np.uint8))[0]
+
 
 @dataclass(frozen=True, eq=False)
 class Paste:
