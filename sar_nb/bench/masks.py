@@ -65,7 +65,8 @@ def usable_sea(data: Dataset, scenes: Sequence[Scene], sea: int) -> Measures:
     """The first class's estimated ground in `scenes`, against the cover `sea` of their masks."""
     blind = data.with_train(tuple(replace(scene, cover=None) for scene in data.splits["train"]), "")
     rule = GroundRule.learn(blind, cutouts(blind))
-    coastal, offshore = [], []
+    coastal: list[list[int]] = []
+    offshore: list[list[int]] = []
     for scene in scenes:
         assert scene.cover is not None
         usable, truth = rule.allowed[0][rule.cover(scene.pixels[:, :], scene.labels, None)], scene.cover[:, :] == sea

@@ -15,6 +15,7 @@ import numpy as np
 
 from .outlines import box_target, outline_chip, shadow_reach, with_shadow
 from .regions import around, label_of, widened
+from .scenes import EstimatedParts
 from .types import Cutout, Dataset, Label, Scene
 
 # %% ../../nbs/data/cutouts.ipynb #5138e3d9
@@ -62,7 +63,7 @@ def _cutout(scene: Scene, boxes: np.ndarray, label: Label, shadows: bool) -> Cut
     if not scene.chip:
         return _from_scene(scene, boxes, label, shadows)
     pixels = scene.pixels[:, :]
-    if scene.parts is not None:
+    if scene.parts is not None and not isinstance(scene.parts, EstimatedParts):
         return _cut(scene, pixels, scene.parts[:, :], label)
     parts = outline_chip(pixels)
     return _cut(scene, pixels, parts if shadows else parts % 2, label)

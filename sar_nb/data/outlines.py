@@ -45,7 +45,14 @@ def _chip_target(pixels: np.ndarray) -> np.ndarray:
     rough = _cluster(pixels / unit, sigma)
     return _resized(_cluster(_standard(pixels / unit, rough), 1.5), pixels) if rough.sum() > 9 else rough
 
-# %% ../../nbs/data/outlines.ipynb #1f996b09
+# %% ../../nbs/data/outlines.ipynb #e13f741c
+def _could_cast(target: np.ndarray, patch: np.ndarray) -> bool:
+    """Whether the patch is not much wider than the target, as seen from one to the other."""
+    own, other = np.argwhere(target), np.argwhere(patch)
+    dy, dx = other.mean(0) - own.mean(0)
+    return bool(np.ptp(other @ (dx, -dy)) < 1.5 * np.ptp(own @ (dx, -dy)) + 12 * np.hypot(dx, dy))
+
+
 def _dark_patch(pixels: np.ndarray, target: np.ndarray) -> np.ndarray | None:
     clutter = median(smoothed(pixels, 2.2)[~target])
     if not target.any() or clutter <= 0.01 * abs(median(pixels[target])):
@@ -54,9 +61,9 @@ def _dark_patch(pixels: np.ndarray, target: np.ndarray) -> np.ndarray | None:
     level = smoothed(np.minimum(pixels / clutter, 1.43), 1.8)
     dark = opened((level + 0.002 * distance < 0.66) & ~target, 2)
     patch = heaviest(dark, np.exp(-distance / 20))
-    if patch.sum() < 0.3 * target.sum() or distance[patch].min() > 16 or median(level[patch]) > 0.55:
+    if patch.sum() < 0.3 * target.sum() or distance[patch].min() > 28 or median(level[patch]) > 0.55:
         return None
-    return patch if dark.sum() < 2 * patch.sum() and patch.sum() < 10 * target.sum() else None
+    return patch if dark.sum() < 3.5 * patch.sum() and _could_cast(target, patch) else None
 
 
 def with_shadow(pixels: np.ndarray, target: np.ndarray) -> np.ndarray:
@@ -80,7 +87,7 @@ def outline_chip(pixels: np.ndarray) -> np.ndarray:
     """The parts of a chip, as uint8: 0 clutter, 1 target, 2 shadow. A blank chip is all clutter."""
     pixels = np.ascontiguousarray(pixels, np.float32)
     parts = with_shadow(pixels, _chip_target(pixels))
-    parts[widened(parts == 1, 1) & (parts == 2)] = 1
+    parts[widened(parts == 1, 2) & (parts == 2)] = 1
     return parts
 
 # %% ../../nbs/data/outlines.ipynb #3d78db23
@@ -92,7 +99,9 @@ def box_target(pixels: np.ndarray, box: Box) -> np.ndarray:
     if min(rows, columns) < 4:
         return target
     level = smoothed(pixels[window].astype(np.float32), min(0.09 * np.sqrt(rows * columns), 12))
-    brightness = cv2.normalize(np.nan_to_num(level).clip(0) ** 0.8, np.empty(0), 0, 1, cv2.NORM_MINMAX)
+    level = np.nan_to_num(level).clip(0) ** 0.8
+    darkest = min(level.min(), 0.5 * level.max())  # an object may fill its box
+    brightness = (level - darkest) / (level.max() - darkest or 1)
     moments = cv2.moments(brightness**2)
     slant = np.clip(1.2 * moments["mu11"] / np.sqrt(abs(moments["mu20"] * moments["mu02"]) + 1e-9), -0.85, 0.85)
     y, x = np.ix_(*((2 * np.arange(side) + 1) / side - 1 for side in (rows, columns)))
@@ -101,9 +110,10 @@ def box_target(pixels: np.ndarray, box: Box) -> np.ndarray:
     return target
 
 
-def outline_box(pixels: np.ndarray, box: Box) -> np.ndarray:
-    """The parts of the object in `box`, in an array of the shape of `pixels`."""
-    return with_shadow(np.asarray(pixels, np.float32), box_target(pixels, box))
+def outline_box(pixels: np.ndarray, box: Box, shadow: bool = True) -> np.ndarray:
+    """The parts of the object in `box`, in an array of the shape of `pixels`. `shadow` is whether to look for one."""
+    target = box_target(pixels, box)
+    return with_shadow(np.asarray(pixels, np.float32), target) if shadow else target.astype(np.uint8)
 
 # %% ../../nbs/data/outlines.ipynb #4342d292
 def shadow_direction(cutouts: Iterable[Cutout]) -> tuple[float, float] | None:

@@ -9,6 +9,7 @@ __all__ = ['smoothed', 'median', 'widened', 'opened', 'heaviest', 'hull', 'label
 import cv2
 import numpy as np
 
+from .formats.shapes import bounds, traced
 from .types import Box, Label, Raster
 
 # %% ../../nbs/data/regions.ipynb #ca61f35c
@@ -55,13 +56,10 @@ def hull(mask: np.ndarray) -> np.ndarray:
 
 # %% ../../nbs/data/regions.ipynb #23d0f2e1
 def label_of(target: np.ndarray, category: int) -> Label:
-    """The label of a mask that is not empty. One in several pieces is outlined by its convex hull."""
-    x, y, width, height = cv2.boundingRect(target.view(np.uint8))
-    contours, _ = cv2.findContours(target.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    outline = (contours[0] if len(contours) == 1 else cv2.convexHull(np.vstack(contours)))[:, 0] + 0.5
-    if len(outline) < 3:
-        outline = np.array([(x, y), (x + width, y), (x + width, y + height), (x, y + height)])
-    return Label(category, (x, y, x + width, y + height), outline.astype(np.float32))
+    """The label of a mask that is not empty."""
+    outline = traced(target)
+    assert outline is not None
+    return Label(category, bounds(outline), outline)
 
 # %% ../../nbs/data/regions.ipynb #e4958c84
 def around(raster: Raster, box: Box, margin: float) -> tuple[slice, slice]:

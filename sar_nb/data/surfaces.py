@@ -49,7 +49,7 @@ def calmest(view: Relief) -> tuple[float, float]:
     """The level and the roughness of a window's darkest smooth surface."""
     level, roughness = view.level[view.known], view.roughness[view.known]
     score = level + 3 * roughness
-    seed = np.argpartition(score, score.size // 10)[: score.size // 10 + 1] if score.size else []
+    seed = score <= np.quantile(score, 0.1) if score.size else np.zeros(0, bool)
     return median(level[seed]), median(roughness[seed])
 
 
