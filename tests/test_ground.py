@@ -125,3 +125,30 @@ def test_the_targets_on_measured_ships(real_data):
 def test_the_target_on_measured_vehicles(real_data):
     chips = [scene for scene in load(real_data / "mstar").splits["test"] if scene.chip]
     assert chip_outlines(chips[::8])["chip: IoU of target and shadow"][0] >= 0.73
+
+
+def test_smooth_land_beside_a_ship_in_a_canal_is_not_water():
+    pixels = 90 * speckle(np.random.default_rng(0), (256, 256))
+    pixels[99:111] /= 9
+    pixels[100:110, 170:200] = 220
+    assert not usable(learn([coast(0)]), Scene("canal", pixels, (Label(0, AFLOAT),)))[:90].any()
+
+
+class Vast:
+    """A raster of 20,000 pixels a side that repeats one tile, and refuses to be read whole."""
+
+    shape = (20_000, 20_000)
+
+    def __init__(self, tile):
+        self.tile = tile
+
+    def __getitem__(self, window):
+        rows, columns = (np.arange(20_000)[side] % 256 for side in window)
+        assert len(rows) <= 1024 and len(columns) <= 1024
+        return self.tile[np.ix_(rows, columns)]
+
+
+def test_a_vast_scene_is_read_by_window():
+    tile = coast(0, masked=True)
+    labels = tuple(tile.labels[0].moved(256 * step, 512 * step) for step in range(30))
+    assert names(learn([Scene("vast.tif", Vast(tile.pixels), labels, Vast(tile.cover))], ("0", "1"))) == {"1", "dark"}

@@ -15,7 +15,7 @@ import numpy as np
 from .cutouts import evenly, shadowed
 from .outlines import with_shadow
 from .regions import around, median, widened
-from .surfaces import CELL, COARSE, FINE, Relief, calmest, dark_surface, open_surface, relief
+from .surfaces import CELL, COARSE, FINE, Relief, calmest, dark_surface, has_darker, open_surface, relief
 from .types import Cutout, Dataset, Label, Scene
 
 # %% ../../nbs/data/habitat.ipynb #8df8c908
@@ -48,6 +48,10 @@ def _level_beside(view: Relief, labels: Sequence[Label]) -> float:
     """The level of the ground around these labels, or 0 if none of it is known."""
     rims = [view.level[around(view.level, label.moved(0, 0, 1 / CELL).box, 4)].ravel() for label in labels]
     return median(np.concatenate(rims)) if rims else 0.0
+
+
+def _dark_level(windows: Sequence[Scene], floor: float) -> float:
+    return median(np.array([calmest(relief(one.pixels[:, :], one.labels, floor, FINE))[0] for one in windows]))
 
 
 def _floats(own: Sequence[Cutout], windows: Sequence[Scene], category: int, floor: float) -> bool:
@@ -109,9 +113,11 @@ class Habitat:
         floor = _floor(spread, cutouts)
         owned = [[cutout for cutout in cutouts if cutout.label.category == category] for category in classes]
         floats = [_floats(owned[category], homes[category], category, floor) for category in classes]
+        levels = {k: _dark_level(homes[k], floor) for k in classes if floats[k] and homes[k]}
+        for category, level in levels.items():
+            floats[category] = level < min(levels.values()) + 1  # a far brighter "sea" than another class's is land
         wet, dry = ([one for k in classes if floats[k] == kind for one in homes[k]] or spread for kind in (True, False))
-        dark = [calmest(relief(one.pixels[:, :], one.labels, floor, FINE))[0] for one in wet if any(floats)]
-        return cls(tuple(floats), floor, median(np.array(dark)), *_open_ground(dry, floats, floor))
+        return cls(tuple(floats), floor, _dark_level(wet, floor), *_open_ground(dry, floats, floor))
 
     def estimate(self, pixels: np.ndarray, labels: Sequence[Label]) -> np.ndarray:
         """`DARK`, `OPEN` or `ROUGH` for each pixel. Labelled objects are rough."""
@@ -124,6 +130,7 @@ class Habitat:
                 cells[view.detail < level - 0.6] = DARK
             cells[open_surface(view, level, self.smooth)] = OPEN
         if any(self.floats):
-            ceiling = np.inf if any(label.clipped(rows, columns) for label in afloat) else self.dark_level + 0.7
-            cells[dark_surface(relief(pixels, labels, self.floor, FINE), ceiling)] = DARK
+            view = relief(pixels, labels, self.floor, FINE)
+            at_sea = any(label.clipped(rows, columns) for label in afloat) and not has_darker(view)
+            cells[dark_surface(view, np.inf if at_sea else self.dark_level + 0.7)] = DARK
         return cells.repeat(CELL, 1).repeat(CELL, 0)[:rows, :columns]

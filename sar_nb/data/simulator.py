@@ -51,8 +51,8 @@ class _Lazy:
     def __getitem__(self, window: tuple[slice, slice]) -> np.ndarray:
         return _drawn(self.draw, self.arguments)[self.layer][window]
 
-# %% ../../nbs/data/simulator.ipynb #5ddad807
-_VERSION = 2
+# %% ../../nbs/data/simulator.ipynb #67efa51a
+_VERSION = 4
 
 
 def _chips(split: str, seed: int, count: int) -> list[Scene]:

@@ -16,16 +16,16 @@ from .terrain import NOISE, hills
 
 # %% ../../nbs/data/vehicles.ipynb #90ac87ea
 _BLOCKS = {
-    "jeep": [(0, 14, 7, 4, 3.5)],
-    "van": [(0, 19, 9, 10, 2.4)],
-    "truck": [(-5, 22, 9, 5, 1.5), (11, 8, 9, 9, 5.5)],
-    "tanker": [(0, 36, 7, 8, 4.5)],
-    "carrier": [(0, 25, 12, 4, 2.0)],
-    "tank": [(0, 24, 14, 5, 4.5), (0, 9, 9, 8, 5.5), (14, 18, 2, 7, 2.5)],
-    "howitzer": [(0, 29, 15, 6, 1.6), (-5, 10, 10, 11, 6.0)],
-    "launcher": [(0, 36, 12, 5, 1.5), (-14, 7, 12, 9, 5.5), (14, 7, 12, 9, 5.5)],
-    "dozer": [(-2, 14, 11, 6, 3.0), (8, 4, 18, 4, 6.0)],
-    "radar": [(0, 19, 18, 4, 2.2), (0, 4, 14, 13, 5.0)],
+    "jeep": [(0, 17, 8, 5, 3.2)],
+    "van": [(0, 21, 9, 9, 2.6)],
+    "truck": [(-3, 18, 9, 6, 2.2), (9, 7, 9, 8, 4.0)],
+    "tanker": [(0, 29, 8, 7, 3.4)],
+    "carrier": [(0, 24, 11, 5, 2.4)],
+    "tank": [(0, 23, 13, 6, 3.4), (0, 8, 8, 8, 3.4), (11, 12, 2, 7, 1.8)],
+    "howitzer": [(0, 26, 13, 6, 2.1), (-4, 9, 9, 10, 4.2)],
+    "launcher": [(0, 31, 11, 6, 2.2), (-11, 9, 11, 8, 4.0)],
+    "dozer": [(-1, 17, 10, 7, 2.8), (8, 3, 13, 5, 3.6)],
+    "radar": [(0, 20, 14, 5, 2.6), (0, 4, 9, 11, 3.6)],
 }
 VEHICLES = tuple(_BLOCKS)
 
@@ -74,12 +74,12 @@ def simulate_chip(rng: np.random.Generator, category: int, aspect: float, size: 
     level, parts = rng.uniform(28, 48), vehicle_parts(category, aspect, size)
     grass = texture(rng, np.full((size, size), 14.0)) * np.exp(0.06 * hills(rng, size, 25))
     lit = cv2.GaussianBlur((parts == 0).astype(np.float32), (0, 0), 1.0)
-    body = _swept(category, aspect, size, _SLOPE) * texture(rng, np.full((size, size), 2.5))
+    body = _swept(category, aspect, size, _SLOPE) * texture(rng, np.full((size, size), 2.5)) * rng.lognormal(0, 0.2)
     body *= 0.55 + 0.85 * 0.85 ** np.cumsum(parts[::-1] == 1, 0)[::-1]  # the near side hides the far side
     field = echoes(rng, level * np.hypot(grass * lit + body, NOISE / 60))
     x, y, height, strength, facing = _scatterers(category).T
     spots = (_placed(np.stack([x, y], 1), aspect, size) + np.outer(height, (0, _SLOPE))).round().astype(int)
-    returns = level * strength * np.exp(1.5 * (np.sin(facing + aspect) - 1)) * rng.lognormal(0, 0.25, len(x))
+    returns = level * strength * np.exp(1.5 * (np.sin(facing + aspect) - 1)) * rng.lognormal(0, 0.4, len(x))
     phase = rng.uniform(0, 2 * np.pi, len(x))
     np.add.at(field, (spots[:, 1], spots[:, 0]), (returns * np.array([np.cos(phase), np.sin(phase)])).T)
     return quantized(focus(field))
