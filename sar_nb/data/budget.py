@@ -14,8 +14,9 @@ from pathlib import Path
 from ..base.errors import InputError
 from ..base.files import digest
 from ..base.schema.data import Budget
+from .archive import is_image
 from .levels import fit_stretch
-from .limits import MAX_TEXT_BYTES, blame, read_bytes
+from .limits import MAX_LIST_BYTES, blame, read_bytes
 from .lists import Finder, list_lines
 from .types import Dataset, Scene
 
@@ -23,12 +24,10 @@ from .types import Dataset, Scene
 def _listed(data: Dataset, given: str) -> set[str]:
     path = data.root / given if data.root and (data.root / given).exists() else Path(given)
     with blame(f"{path} (the parameter `label_list`)"):
-        lines = list_lines(read_bytes(path, MAX_TEXT_BYTES).decode("utf-8-sig"))
+        lines = list_lines(read_bytes(path, MAX_LIST_BYTES).decode("utf-8-sig"))
     splits = {scene.name: split for split in ("test", "val", "train") for scene in data.splits[split]}
-    left_out = [
-        problem.partition(" (train) is identical")[0] for problem in data.problems if " (train) is identical" in problem
-    ]
-    finder, names = Finder(dict.fromkeys([*splits, *left_out])), set()
+    read = filter(is_image, data.hashes)  # with the training images that were left out as leaks
+    finder, names = Finder(sorted({*splits, *read})), set()
     for number, text in lines:
         name = finder.one(text, f"{path}, line {number}")
         if name is None:

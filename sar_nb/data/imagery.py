@@ -10,11 +10,13 @@ __all__ = ['FILL', 'DEFAULT_READING', 'to_amplitude', 'ImageFile', 'Scan', 'scan
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from ..base.errors import InputError
 from ..base.schema.data import Reading
-from .limits import blame
+from .limits import MAX_WHOLE_PIXELS, blame
 from .pixel_files import PixelFile, open_pixels, strips
 from .types import Stretch
 
@@ -25,6 +27,8 @@ DEFAULT_READING = Reading()
 
 def to_amplitude(values: np.ndarray, unit: str) -> np.ndarray:
     """The amplitude that `values` stand for, with any bands along a third axis."""
+    if values.ndim == 2 and values.dtype.kind == "u" and unit == "amplitude":
+        return values.astype(np.float32)
     with np.errstate(over="ignore", invalid="ignore"):
         amplitude = (np.abs(values) if values.dtype.kind == "c" else values).astype(np.float32)
         if values.dtype.kind != "u":
@@ -90,8 +94,11 @@ class Scan:
 
 
 def _spans(filled: np.ndarray) -> np.ndarray:
-    first, last = filled.argmax(1), filled.shape[1] - filled[:, ::-1].argmax(1)
-    return np.stack([first, last * filled.any(1)], 1).astype(np.int32)
+    spans = np.full((len(filled), 2), (0, filled.shape[1]), np.int32)
+    ragged = ~(filled[:, 0] & filled[:, -1])
+    rows = filled[ragged]
+    spans[ragged, 0], spans[ragged, 1] = rows.argmax(1), (rows.shape[1] - rows[:, ::-1].argmax(1)) * rows.any(1)
+    return spans
 
 
 def scan(image: ImageFile, sampled: bool = True) -> Scan:
@@ -102,7 +109,7 @@ def scan(image: ImageFile, sampled: bool = True) -> Scan:
         values = np.ascontiguousarray(image.stored(window))
         hashed.update(values.data)
         banded |= values.ndim == 3
-        filled = values.any(2) if values.ndim == 3 else values != 0
+        filled: Any = values.any(2) if values.ndim == 3 else values != 0
         spans.append(_spans(filled))
         zeros += filled.size - int(np.count_nonzero(filled))
         if sampled:
@@ -157,4 +164,7 @@ def open_image(path: Path, reading: Reading) -> tuple[ImageFile, Scan]:
 
 def read_image(path: str | Path, reading: Reading = DEFAULT_READING) -> np.ndarray:
     """A PNG, JPEG, BMP, TIFF or Phoenix file as a 2-D float32 array of amplitude, with NaN for no-data."""
-    return open_image(Path(path), reading)[0][:, :]
+    image = open_image(Path(path), reading)[0]
+    if image.shape[0] * image.shape[1] > MAX_WHOLE_PIXELS:
+        raise InputError(f"{path}: the limit for reading an image whole is {MAX_WHOLE_PIXELS:,} pixels. Use `load`.")
+    return image[:, :]

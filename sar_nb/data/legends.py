@@ -7,8 +7,10 @@ __all__ = ['Legend', 'parse_legend', 'find_legend']
 
 # %% ../../nbs/data/legends.ipynb #3b257efe
 import csv
+import io
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,21 +19,23 @@ from ..base.errors import InputError
 from . import limits
 from .archive import Archive, stem
 from .limits import blame, parse_yaml
-from .masks import MAX_COVERS, UNLABELLED, MaskFile, code_name, colour_code, readings
+from .masks import COLOUR, MAX_COVERS, UNLABELLED, MaskFile, code_name, colour_code, readings
 from .pixel_files import PixelFile
 
-# %% ../../nbs/data/legends.ipynb #2c07f2dc
+# %% ../../nbs/data/legends.ipynb #dc1e6795
+_CODE = r"\d+|#[0-9a-fA-F]{6}"
+
+
 def _words(value: Any) -> list[str]:
     if isinstance(value, dict):
         value = list(value.values())
     if isinstance(value, list):
         return [word for item in value for word in _words(item)]
-    text = value.strip()
-    return (
-        re.findall(r"\d+", text)
-        if re.fullmatch(r"(rgb)?[\d\s,;()\[\]]*", text)
-        else [re.sub(r"^(\d+)\.0+$", r"\1", text)]
-    )
+    text = " ".join(value.split())
+    with suppress(ValueError):
+        if float(text).is_integer():  # a spreadsheet's 3.0 or 3.00E+00
+            return [str(int(float(text)))]
+    return re.findall(r"\d+", text) if re.fullmatch(r"(rgb)?[\d\s,;()\[\]]*", text) else [text]
 
 
 def _row(words: list[str]) -> tuple[str, list[int]]:
@@ -61,8 +65,9 @@ def _yaml_rows(text: str) -> Iterator[list[str]]:
 
 def _table_rows(text: str) -> Iterator[list[str]]:
     delimiter = max("\t;,", key=lambda mark: sum(mark in line for line in text.splitlines()))
-    rows = [_words(row) for row in csv.reader(text.splitlines(), delimiter=delimiter if delimiter in text else " ")]
-    return (row for row in rows if len(row) > 1 and any(re.fullmatch(r"\d+|#[0-9a-fA-F]{6}", word) for word in row))
+    spaced = (re.split(rf"(?<!\S)({_CODE})(?!\S)", line) for line in text.splitlines())
+    rows = map(_words, csv.reader(io.StringIO(text, newline=""), delimiter=delimiter) if delimiter in text else spaced)
+    return (row for row in rows if len(row) > 1 and any(re.fullmatch(_CODE, word) for word in row))
 
 # %% ../../nbs/data/legends.ipynb #faab6d7a
 @dataclass(frozen=True)
@@ -74,7 +79,8 @@ class Legend:
     def applied(self, file: PixelFile, codes: set[int]) -> MaskFile:
         """The mask as indices into `covers`."""
         ways = readings(file, codes)
-        for reading in ways if self.source else ways[:1]:
+        by_colour = sorted(ways, key=lambda reading: max(reading.values(), default=0) < COLOUR)
+        for reading in by_colour if self.source else ways[:1]:
             if self.table.keys() >= set(reading.values()):
                 return MaskFile(file, {code: self.table[value] for code, value in reading.items()})
         unknown = min((sorted(set(reading.values()) - self.table.keys()) for reading in ways), key=len)

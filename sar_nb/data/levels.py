@@ -28,15 +28,15 @@ def without_border(image: ImageFile, found: Scan, labels: Sequence[Label]) -> Im
     border = height * width - inside
     if border < min(height, width) or min(height, width) < 16 or found.zeros - border > 0.02 * inside:
         return image
-    afloat = 0
+    afloat = labelled = 0
     for rows, columns in map(_window, labels):
+        labelled += (rows.stop - rows.start) * (columns.stop - columns.start)
         first, last = found.spans[rows].T
         afloat += np.mean((first >= max(columns.start, 1)) | (last <= min(columns.stop, width - 1))) > 0.5
         spans[rows, 0] = np.minimum(np.where(spans[rows, 1] > 0, spans[rows, 0], width), columns.start)
         spans[rows, 1] = np.maximum(spans[rows, 1], columns.stop)
-    if image.file.dtype == "uint8" and (inside < 0.1 * height * width or afloat > len(labels) / 2):
-        return image
-    return replace(image, spans=spans)
+    sea = image.file.dtype == "uint8" and (inside < 0.1 * height * width or afloat > len(labels) / 2)
+    return image if sea or inside < 1.5 * labelled else replace(image, spans=spans)
 
 # %% ../../nbs/data/levels.ipynb #6ec9e335
 def levels(image: ImageFile, found: Scan, labels: Sequence[Label]) -> dict[str, float]:
@@ -47,7 +47,7 @@ def levels(image: ImageFile, found: Scan, labels: Sequence[Label]) -> dict[str, 
     objects = [image[_window(label)] for label in labels[:20] if not label.crowd]
     peaks = [np.nanpercentile(pixels, 99) for pixels in objects if (pixels > 0).any()]
     bright = np.median(peaks) if peaks else np.percentile(sample, 99.9)
-    peak = image.amplitude(np.float32([[found.high]]))
+    peak = image.amplitude(np.full((1, 1), found.high, np.float32))
     return {"clutter": float(np.median(sample)), "bright": float(bright), "peak": float(peak[0, 0])}
 
 

@@ -12,10 +12,15 @@ from collections.abc import Iterable
 
 from ..base.errors import InputError
 from .archive import Archive, stem
+from .limits import MAX_LIST_BYTES
 
 # %% ../../nbs/data/lists.ipynb #87691470
 def _parts(text: str) -> list[str]:
-    return [part for part in unicodedata.normalize("NFC", text).replace("\\", "/").split("/") if part not in ("", ".")]
+    return [
+        part
+        for part in unicodedata.normalize("NFC", text.strip()).replace("\\", "/").split("/")
+        if part not in ("", ".")
+    ]
 
 
 class Finder:
@@ -35,8 +40,9 @@ class Finder:
             same = [ours == theirs for ours, theirs in zip(own[::-1], above[::-1])]
             return [*same, False].index(False), own_file == file
 
-        fits = {name: fit(name) for name in self.by_stem.get(file) or self.by_stem.get(stem(file), ())}
-        return [name for name, score in fits.items() if score == max(fits.values())]
+        fits = {name: fit(name) for name in self.by_stem.get(file) or self.by_stem.get(stem(file), [])}
+        best = max(fits.values(), default=None)
+        return [name for name, score in fits.items() if score == best]
 
     def one(self, text: str, place: object) -> str | None:
         """The image that `text`, found at `place`, names."""
@@ -47,7 +53,7 @@ class Finder:
 
     def listed(self, archive: Archive, name: str) -> list[str]:
         """The images in a split's list. Lines that name none are noted."""
-        lines = list_lines(archive.text(name))
+        lines = list_lines(archive.text(name, MAX_LIST_BYTES))
         found = {text: self.one(text, f"{archive.root / name}, line {number}") for number, text in lines}
         for text in (text for text, image in found.items() if not image):
             archive.note(f"Images listed in {name} but not found", text)

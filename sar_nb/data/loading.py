@@ -7,6 +7,7 @@ __all__ = ['FORMATS', 'load']
 
 # %% ../../nbs/data/loading.ipynb #4320a896
 import json
+import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -34,17 +35,20 @@ from .types import SPLITS, Dataset, Scene, Stretch
 FORMATS: dict[str, Any] = {"coco": coco, "voc": voc, "dota": dota, "yolo": yolo, "chips": chips}
 
 
+def _recognised(archive: Archive) -> Listing:
+    found = [name for name, module in FORMATS.items() if name != "chips" and module.label_files(archive)]
+    for other in found[1:]:
+        archive.note(f"Labels in other formats than {found[0]}, not read; `labels_from` chooses", other)
+    return chips.beside(archive, FORMATS[found[0]].read(archive)) if found else chips.read(archive)
+
+
 def _listing(archive: Archive, chosen: str) -> Listing:
-    if chosen == "auto":
-        found = [name for name, module in FORMATS.items() if module.label_files(archive)]
-        chosen = found[0] if found else "chips"
-        for other in found[1:]:
-            archive.note(f"Labels in other formats than {chosen}, not read; `labels_from` chooses", other)
-    listing = FORMATS[chosen].read(archive)
+    listing = _recognised(archive) if chosen == "auto" else FORMATS[chosen].read(archive)
     if not listing.entries:
+        layouts = "It should hold a VOC, COCO, YOLO or DOTA data set, or the folders chips/ and scenes/"
         raise InputError(
             f"{archive.root}: no labelled images were found among its {len(archive.files):,} files. "
-            "It should hold a VOC, COCO, YOLO or DOTA data set, or the folders chips/ and scenes/."
+            f"{'. '.join(archive.problems()) or layouts}."
         )
     for name in set(archive.images) - {entry.image for entry in listing.entries}:
         archive.note("Images that no label file or split lists, skipped", name)
@@ -79,7 +83,7 @@ def _record(archive: Archive, reading: Reading) -> _Record:
 
 # %% ../../nbs/data/loading.ipynb #e4a86839
 def _drafts(archive: Archive, listing: Listing, record: _Record) -> list[Draft]:
-    masks = {}
+    masks: dict[str, str] = {}
     for chip, homes in ((False, ("masks",)), (True, ("chip-masks", "chip_masks"))):
         images, files = {entry.image for entry in listing.entries if entry.chip == chip}, archive.pictures(*homes)
         masks |= (pairs := pair(archive, sorted(images), files))
@@ -91,7 +95,8 @@ def _drafts(archive: Archive, listing: Listing, record: _Record) -> list[Draft]:
     def read(entry: Entry) -> Draft:
         return read_entry(archive, entry, masks.get(entry.image), record.reading, record.encodings)
 
-    with ThreadPoolExecutor(min(cpu_count() or 1, 4)) as pool:
+    small = 2 * sum(entry.chip for entry in listing.entries) > len(listing.entries)
+    with ThreadPoolExecutor(1 if small else min(cpu_count() or 1, 4)) as pool:
         return list(progress(pool.map(read, listing.entries), "Reading", total=len(listing.entries), unit="image"))
 
 # %% ../../nbs/data/loading.ipynb #9a2963e4
@@ -126,15 +131,24 @@ def _splits(drafts: Sequence[Draft], scenes: Sequence[Scene]) -> tuple[dict[str,
     )
     return splits, problems
 
-# %% ../../nbs/data/loading.ipynb #e8bcf7d6
+# %% ../../nbs/data/loading.ipynb #02eea9b2
+_UNWRITABLE = re.compile(r"^$|[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
+
+
+def _classes(archive: Archive, declared: Sequence[str], drafts: Sequence[Draft]) -> dict[str, int]:
+    names = dict.fromkeys([*declared, *sorted({name for draft in drafts for name in draft.names})])
+    if len(names) > limits.MAX_CLASSES:
+        raise InputError(f"{archive.root}: it has {len(names):,} classes, and the limit is {limits.MAX_CLASSES:,}.")
+    for name in filter(_UNWRITABLE.search, names):
+        raise InputError(f"{archive.root}: the class {name!a:.80} is empty or holds a control character. Rename it.")
+    return {name: index for index, name in enumerate(names)}
+
+
 def _read(archive: Archive, reading: Reading) -> Dataset:
     record = _record(archive, reading)
     listing = _listing(archive, record.reading.labels_from)
     drafts = _drafts(archive, listing, record)
-    names = sorted({name for draft in drafts for name in draft.names})
-    classes = {name: index for index, name in enumerate(dict.fromkeys([*(listing.classes or record.classes), *names]))}
-    if len(classes) > limits.MAX_CLASSES:
-        raise InputError(f"{archive.root}: it has {len(classes):,} classes, and the limit is {limits.MAX_CLASSES:,}.")
+    classes = _classes(archive, listing.classes or record.classes, drafts)
     legend = find_legend(archive, reading.legend, [draft.mask for draft in drafts if draft.mask])
     scenes = [draft.numbered(classes, draft.mask and legend.applied(*draft.mask)) for draft in drafts]
     _check_units(archive, scenes)

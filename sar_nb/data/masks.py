@@ -46,7 +46,9 @@ def _distinct(codes: np.ndarray) -> list[int]:
     if codes.dtype != np.uint8:
         return np.unique(codes).tolist()
     low, high = int(codes.min()), int(codes.max())
-    if high - low < 2 or not cv2.countNonZero(cv2.inRange(codes, np.array(low + 1), np.array(high - 1))):
+    if high - low < 8:
+        return [code for code in range(low, high + 1) if code in (low, high) or (codes == code).any()]
+    if not ((codes != low) & (codes != high)).any():
         return [low, high]
     return np.flatnonzero(cv2.calcHist([codes], [0], None, [256], [0, 256])).tolist()
 
@@ -91,6 +93,10 @@ class MaskFile:
 
     def __getitem__(self, window: tuple[slice, slice]) -> np.ndarray:
         codes = _codes(self.file[window])
+        if codes.dtype == np.uint8 and codes.size and max(self.table, default=0) < 256:
+            table = np.full(256, self.empty, np.uint8)
+            table[list(self.table)] = list(self.table.values())
+            return cv2.LUT(codes, table)
         mask = np.full(codes.shape, self.empty, np.uint8)
         for code, value in self.table.items():
             np.copyto(mask, np.uint8(value), where=codes == code)

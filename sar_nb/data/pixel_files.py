@@ -21,6 +21,7 @@ import cv2
 import numpy as np
 from PIL import BmpImagePlugin, JpegImagePlugin, PngImagePlugin
 
+from ..base.errors import InputError
 from . import limits
 from .limits import blame, read_bytes
 from .phoenix import is_phoenix, read_phoenix
@@ -60,12 +61,13 @@ class _Cache:
         self.arrays: OrderedDict[str, np.ndarray] = OrderedDict()
         self.room, self.lock = budget, Lock()
 
-    def whole(self, file: PixelFile) -> np.ndarray:
+    def whole(self, file: PixelFile, content: bytes | None = None) -> np.ndarray:
+        """All of a file's values. `content` spares reading it again."""
         with self.lock:
             if file.hash in self.arrays:
                 self.arrays.move_to_end(file.hash)
                 return self.arrays[file.hash]
-        values = _read_tiff(file, np.s_[:, :]) if file.kind == "tiff" else _decode(file)
+        values = _read_tiff(file, np.s_[:, :]) if file.kind == "tiff" else _decode(file, content or _reread(file))
         values.flags.writeable = False
         with self.lock:
             if self.arrays.setdefault(file.hash, values) is values:
@@ -95,11 +97,15 @@ _PICTURES: dict[str, tuple[bytes, Any]] = {
 }
 
 
-def _decode(file: PixelFile) -> np.ndarray:
+def _reread(file: PixelFile) -> bytes:
     content = read_bytes(file.path, limits.MAX_IMAGE_BYTES)
+    if hashlib.sha256(content).hexdigest() != file.hash:
+        raise InputError(f"{file.path}: it has changed since the data was loaded. Load the data again.")
+    return content
+
+
+def _decode(file: PixelFile, content: bytes) -> np.ndarray:
     with blame(file.path):
-        if hashlib.sha256(content).hexdigest() != file.hash:
-            raise ValueError("it has changed since the data was loaded. Load the data again")
         if file.kind == "phoenix":
             return read_phoenix(content)[0]
         if file.palette:
@@ -156,8 +162,10 @@ def _tiff_file(path: Path) -> PixelFile:
     with _open_tiff(path) as tiff:
         if tiff.count > limits.MAX_BANDS:
             raise ValueError(f"it has {tiff.count} bands, and the limit is {limits.MAX_BANDS}")
-        _check_size(tiff.shape, limits.MAX_TIFF_VALUES // tiff.count, "this TIFF")
-        _check_size(tiff.block_shapes[0], limits.MAX_WHOLE_PIXELS // tiff.count, "one block of this TIFF")
+        credible = max(limits.MAX_WHOLE_PIXELS, 1000 * path.stat().st_size)  # no real scene compresses further
+        _check_size(tiff.shape, min(limits.MAX_TIFF_VALUES, credible) // tiff.count, "this TIFF")
+        depth = tiff.count * np.dtype(tiff.dtypes[0].replace("complex_int16", "complex64")).itemsize
+        _check_size(tiff.block_shapes[0], limits.MAX_BLOCK_BYTES // depth, "one block of this TIFF")
         indexed = tiff.colorinterp[0].name == "palette" and tiff.dtypes[0] == "uint8"
         palette = bytes(level for colour in tiff.colormap(1).values() for level in colour[:3]) if indexed else b""
         tags = {name.lower(): value for name, value in (tiff.tags() | tiff.tags(1)).items()}
@@ -168,26 +176,34 @@ def _tiff_file(path: Path) -> PixelFile:
                 path, hashlib.file_digest(stream, "sha256").hexdigest(), "tiff", tiff.shape, dtype, palette, unit
             )
 
-# %% ../../nbs/data/pixel_files.ipynb #b4a0da36
+# %% ../../nbs/data/pixel_files.ipynb #4bba5bdf
+_PEEK = 2**20
+
+
+def _header(path: Path, content: bytes) -> PixelFile:
+    known = (path, hashlib.sha256(content).hexdigest())
+    if is_phoenix(content[:64]):
+        amplitude, meta = read_phoenix(content)
+        return PixelFile(*known, "phoenix", amplitude.shape, "float32", unit="amplitude", meta=meta)
+    for kind, (magic, plugin) in _PICTURES.items():
+        if content.startswith(magic):
+            with blame(f"{path} is cut off or damaged"):
+                picture = plugin(io.BytesIO(content))
+            _check_size(picture.size[::-1], limits.MAX_WHOLE_PIXELS, f"a {kind.upper()} file")
+            dtype = "uint16" if kind == "png" and content[24] == 16 else "uint8"
+            palette = bytes(picture.getpalette()) if picture.mode == "P" else b""
+            return PixelFile(*known, kind, picture.size[::-1], dtype, palette)
+    raise ValueError("it is not a PNG, JPEG, BMP, TIFF or Phoenix image" if content else "the file is empty")
+
+
 def open_pixels(path: Path) -> PixelFile:
-    """The file's header, checked against the limits."""
+    """The file, checked against the limits."""
+    path = path.absolute()
     with blame(path):
-        if not path.is_file():
-            raise ValueError("there is no such file")
-        with path.open("rb") as stream:
-            start = stream.read(64)
-        if start[:4] in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"):
-            return _tiff_file(path.absolute())
-        kind = next((kind for kind, (magic, _) in _PICTURES.items() if start.startswith(magic)), None)
-        if not kind and not is_phoenix(start):
-            raise ValueError("it is not a PNG, JPEG, BMP, TIFF or Phoenix image" if start else "the file is empty")
-        content = read_bytes(path, limits.MAX_IMAGE_BYTES)
-        known = (path.absolute(), hashlib.sha256(content).hexdigest())
-        if not kind:
-            amplitude, meta = read_phoenix(content)
-            return PixelFile(*known, "phoenix", amplitude.shape, "float32", unit="amplitude", meta=meta)
-        picture = _PICTURES[kind][1](io.BytesIO(content))
-        _check_size(picture.size[::-1], limits.MAX_WHOLE_PIXELS, f"a {kind.upper()} file")
-        dtype = "uint16" if kind == "png" and content[24] == 16 else "uint8"
-        palette = bytes(picture.getpalette()) if picture.mode == "P" else b""
-        return PixelFile(*known, kind, picture.size[::-1], dtype, palette)
+        content = read_bytes(path, limits.MAX_IMAGE_BYTES, peek=_PEEK)
+        if content[:4] in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"):
+            return _tiff_file(path)
+        content = read_bytes(path, limits.MAX_IMAGE_BYTES) if len(content) == _PEEK else content
+        file = _header(path, content)
+    _cache.whole(file, content)
+    return file

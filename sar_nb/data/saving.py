@@ -8,7 +8,7 @@ __all__ = ['save']
 # %% ../../nbs/data/saving.ipynb #4320a896
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -29,8 +29,8 @@ from .manifest import RECORD, replacing
 from .sequences import Samples
 from .types import SPLITS, Dataset, Label, Raster, Scene
 
-# %% ../../nbs/data/saving.ipynb #50f91797
-_LABELS = {
+# %% ../../nbs/data/saving.ipynb #6d07f9c4
+_LABELS: dict[str, tuple[str, str, Callable[[Page], str]]] = {
     "yolo": ("labels", ".txt", yolo.write),
     "yolo-obb": ("labels", ".txt", partial(yolo.write, rotated=True)),
     "voc": ("annotations", ".xml", voc.write),
@@ -122,7 +122,7 @@ def _write_shards(writer: _Writer, machine: Machine) -> list[_Shard]:
     ]
     alone = not machine.ray_address and (len(writer.samples) < _SMALL_JOB or worker_count(machine) == 1)
     done = zip(shards, map(writer, shards)) if alone else run_tasks(writer, shards, machine)
-    with progress(None, "Writing", total=sum(count for *_, count in runs), unit="image") as bar:
+    with progress(shards, "Writing", total=sum(count for *_, count in runs), unit="image") as bar:
         for shard, _ in done:
             bar.update(len(shard.numbers))
     return shards

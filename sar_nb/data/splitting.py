@@ -56,7 +56,7 @@ def split_by_source(scenes: Sequence[Scene], held_out: Sequence[str] = ("test", 
     for group in _groups(scenes):
         present = {label.category for scene in group for label in scene.labels}
         strata[min(present, key=lambda category: (counts[category], category), default=-1)].append(group)
-    splits = {}
+    splits: dict[str, str] = {}
     for groups in strata.values():
         groups.sort(key=lambda group: digest(source(group[0])))
         share = max(round(0.15 * len(groups)), 1)

@@ -13,11 +13,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from ..data.cutouts import cutouts
+from ..data.cutouts import cutouts, evenly, shadowed
 from ..data.ground import GroundRule
 from ..data.levels import chip_gain
-from ..data.outlines import outline_box, shadow_direction
-from ..data.survey import sampled, spread
+from ..data.outlines import box_target, with_shadow
+from ..data.survey import sampled
 from ..data.types import SPLITS, Dataset, Label, Scene
 from ..data.windows import Window, labels_within
 from .plots import panels, show, show_labels
@@ -29,8 +29,8 @@ _SIDE, _CHIPS, _SCENES = 768, 12, 12
 def _chosen(data: Dataset) -> list[Scene]:
     pool = next((data.splits[split] for split in SPLITS if data.splits[split]), ())
     chips = {scene.labels[0].category: scene for scene in reversed(pool) if scene.chip}
-    scenes = spread([scene for scene in pool if not scene.chip], _SCENES // 2 if chips else _SCENES)
-    return [*spread([chips[category] for category in sorted(chips)], _CHIPS), *scenes]
+    scenes = evenly([scene for scene in pool if not scene.chip], _SCENES // 2 if chips else _SCENES)
+    return [*evenly([chips[category] for category in sorted(chips)], _CHIPS), *scenes]
 
 
 def _window(scene: Scene) -> Window:
@@ -44,7 +44,8 @@ def _window(scene: Scene) -> Window:
 def _parts(pixels: np.ndarray, labels: tuple[Label, ...], shadows: bool) -> np.ndarray:
     parts = np.zeros(pixels.shape, np.uint8)
     for label in (label for label in labels[:100] if not label.crowd):
-        own = outline_box(pixels, label.box, shadows) if label.outline is None else label.mask(*pixels.shape)
+        target = box_target(pixels, label.box) if label.outline is None else label.mask(*pixels.shape)
+        own = with_shadow(pixels, target) if shadows else target
         parts = np.where(own > 0, own, parts).astype(np.uint8)
     return parts
 
@@ -56,7 +57,7 @@ def _overlay(axes: Axes, parts: np.ndarray, usable: np.ndarray | None) -> None:
     pen = np.ones((3 + 2 * (max(parts.shape) // 400),) * 2, np.uint8)
     for part, colour in ((2, (60, 150, 255, 255)), (1, (255, 50, 50, 255))):
         mask = (parts == part).view(np.uint8)
-        colours[cv2.dilate(mask, pen) > mask] = colour
+        colours[(cv2.dilate(mask, pen) > mask) & (parts != 1)] = colour
     axes.imshow(colours, extent=(0, parts.shape[1], parts.shape[0], 0))
 
 
@@ -64,14 +65,14 @@ def contact_sheet(data: Dataset) -> Figure:
     """Training images with their boxes, their given or estimated outlines, and the usable ground."""
     scenes, few = _chosen(data), sampled(data)
     objects = cutouts(few)
-    rule, shadows = GroundRule.learn(few, objects) if objects else None, shadow_direction(objects) is not None
+    rule, shadows = GroundRule.learn(few, objects) if objects else None, shadowed(objects)
     figure, cells = panels(len(scenes), 4)
     for axes, scene in zip(cells, scenes):
         window = _window(scene)
         pixels, labels, usable = scene.pixels[window.slices], labels_within(scene.labels, window), None
         if rule and not scene.chip:
             given = None if scene.cover is None else scene.cover[window.slices]
-            usable = rule.allowed.any(0)[rule.cover(pixels, labels, given)]
+            usable = np.take(rule.allowed.any(0), rule.cover(pixels, labels, given))
         stretch = replace(data.stretch, white=data.stretch.white / chip_gain(data)) if scene.chip else data.stretch
         show(axes, pixels, stretch, scene.name[-44:])
         _overlay(axes, _parts(pixels, labels, shadows) if scene.parts is None else scene.parts[window.slices], usable)

@@ -123,14 +123,14 @@ def _entries(archive: Archive, name: str, document: dict[str, Any], classes: dic
         _marks(archive, name, document.get("annotations") or [], classes),
     )
     for key, record in images.items():
-        place = archive.root / name
-        image = near.one(record["file_name"], place) or anywhere.one(record["file_name"], place)
+        place, file = archive.root / name, str(record["file_name"])
+        image = near.one(file, place) or anywhere.one(file, place)
         if image:
             height, width = numbers([record.get("height") or 0, record.get("width") or 0])
             size = (height, width) if height and width else None
             yield Entry(image, split or split_named(folders(image)), marks.get(key, ()), size)
         else:
-            archive.note(f"Images listed in {name} but not found", record["file_name"])
+            archive.note(f"Images listed in {name} but not found", file)
     for key in marks.keys() - images.keys():
         archive.note(f"Image ids that {name} annotates but does not list, skipped", key)
 

@@ -39,7 +39,7 @@ def scaled(label: Label, height: int, width: int) -> Label:
     """A label in fractions of the image, in pixels. Six decimals of a fraction stand for a whole pixel."""
 
     def pixels(fractions: Any) -> np.ndarray:
-        exact = np.reshape(fractions, (-1, 2)) * np.float64((width, height))
+        exact = np.reshape(fractions, (-1, 2)) * np.array((width, height), np.float64)
         return np.where(abs(exact - exact.round()) < 1e-6 * max(height, width), exact.round(), exact)
 
     outline, rotated = (
@@ -54,7 +54,8 @@ def traced(mask: np.ndarray) -> np.ndarray | None:
     x, y, width, height = cv2.boundingRect(mask.view(np.uint8))
     if not width:
         return None
-    padded = np.pad(mask[y : y + height, x : x + width], 1)
+    padded = np.zeros((height + 2, width + 2), bool)
+    padded[1:-1, 1:-1] = mask[y : y + height, x : x + width]
     corners = padded[1:, 1:] | padded[1:, :-1] | padded[:-1, 1:] | padded[:-1, :-1]
     pieces, _ = cv2.findContours(corners.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE, offset=(x, y))
     return (pieces[0] if len(pieces) == 1 else cv2.convexHull(np.concatenate(pieces)))[:, 0].astype(np.float32)

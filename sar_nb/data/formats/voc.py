@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['parse_voc', 'label_files', 'read', 'write']
 
-# %% ../../../nbs/data/formats/voc.ipynb #6c74ac59
-from collections.abc import Iterable, Sequence
+# %% ../../../nbs/data/formats/voc.ipynb #19284806
+from collections.abc import Iterable, Iterator, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from defusedxml import EntitiesForbidden
@@ -14,7 +14,7 @@ from defusedxml.ElementTree import fromstring
 
 from ..archive import Archive, Entry, Listing, Mark, folders, labelled_images, split_named, stem
 from .shapes import Page, bounds, points, written
-from ..limits import blame, numbers
+from ..limits import MAX_DEPTH, blame, numbers, read_bytes
 from ..lists import Finder
 from ..types import Label
 
@@ -23,8 +23,12 @@ _BOX = ("xmin", "ymin", "xmax", "ymax")
 _CORNERS = [f"{axis}{number}" for number in "1234" for axis in "xy"]
 
 
+def _tag(element: Element) -> str:
+    return element.tag.rpartition("}")[2].lower()
+
+
 def _children(element: Element) -> dict[str, Element]:
-    return {child.tag.rpartition("}")[2].lower(): child for child in element}
+    return {_tag(child): child for child in element}
 
 
 def _values(element: Element, tags: Sequence[str]) -> list[str | None]:
@@ -45,15 +49,22 @@ def _mark(element: Element) -> Mark:
     return name, Label(0, (x0, y0, x1, y1), outline if len(outline) > 2 else None, rotated)
 
 
+def _objects(element: Element, depth: int = 0) -> Iterator[Element]:
+    if depth > MAX_DEPTH:
+        raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
+    for child in element:
+        yield from [child] if _tag(child) == "object" else _objects(child, depth + 1)
+
+
 def parse_voc(content: bytes) -> tuple[list[Mark], tuple[float, float] | None]:
     """The objects of one file, and the height and width that it states."""
     try:
         root = fromstring(content)
     except EntitiesForbidden:
         raise ValueError("it declares XML entities, which are never expanded. Write the text out") from None
-    if root.tag.rpartition("}")[2].lower() != "annotation":
+    if _tag(root) != "annotation":
         raise ValueError(f"it holds <{root.tag}>, where a VOC file holds <annotation>")
-    marks = [_mark(child) for child in root.iter() if child.tag.rpartition("}")[2].lower() == "object"]
+    marks = list(map(_mark, _objects(root)))
     try:
         height, width = numbers(_values(_children(root)["size"], ("height", "width")))
     except (KeyError, ValueError):
@@ -62,8 +73,16 @@ def parse_voc(content: bytes) -> tuple[list[Mark], tuple[float, float] | None]:
 
 # %% ../../../nbs/data/formats/voc.ipynb #67ebbaa6
 def label_files(archive: Archive) -> list[str]:
-    """The XML files, less the notes that GIS tools leave beside an image."""
-    return [name for name in archive.ending(".xml") if not name.lower().endswith(".aux.xml")]
+    """The XML files, less the metadata that sensors and GIS tools leave beside an image."""
+    stems = set(map(stem, archive.images))
+
+    def is_voc(name: str) -> bool:
+        if "annotations" in folders(name) and stem(name) in stems:
+            return True
+        start = read_bytes(archive.root / name, 0, peek=2**12).replace(b"\0", b"").lower()  # NULs, for UTF-16
+        return b"<annotation" in start or (len(start) < 12 and stem(name) in stems)
+
+    return list(filter(is_voc, archive.ending(".xml")))
 
 
 def _listed(archive: Archive, images: list[str]) -> dict[str, list[str]]:

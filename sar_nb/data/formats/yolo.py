@@ -15,7 +15,7 @@ import yaml
 
 from ...base.errors import InputError
 from .. import limits
-from ..archive import Archive, Entry, Listing, Mark, folders, labelled_images, split_named
+from ..archive import IMAGE_FOLDERS, Archive, Entry, Listing, Mark, folders, labelled_images, split_named
 from .rows import class_list, is_dota, row_files, rows
 from .shapes import Page, bounds, corners, points, written
 from ..limits import blame, numbers, parse_yaml
@@ -65,14 +65,13 @@ def _names(names: Any) -> dict[int, str]:
 # %% ../../../nbs/data/formats/yolo.ipynb #072ac00c
 def _members(archive: Archive, path: str, images: list[str]) -> list[str]:
     parts = [part for part in re.split(r"[\\/]", path) if part not in ("", ".", "..")]
-    for ending in ("/".join(parts[start:]) for start in range(len(parts))):
+    starts = range(len(parts) - (len(parts) > 1 and parts[-1].lower() in IMAGE_FOLDERS))  # `images` alone fits all
+    for ending in ("/".join(parts[start:]) for start in starts):
         if ending.lower().endswith(".txt") and ending in archive.files:
             return Finder(images).listed(archive, ending)
         if inside := [image for image in images if f"/{ending}/" in f"/{image}"]:
-            split = split_named(parts[::-1])
-            return [image for image in inside if split in (None, split_named(folders(image)))] or (
-                [] if ending != "/".join(parts) else inside
-            )
+            return inside
+    archive.note("Paths in the YAML file that lead to no image", path)
     return []
 
 
@@ -108,7 +107,8 @@ def read(archive: Archive) -> Listing:
     entries = []
     for image, name in files.items():
         folder = split_named(folders(image))
-        for split in listed.get(image) or ([folder] if folder or not listed else []):
+        unlisted = [folder] if folder or not listed else []
+        for split in listed.get(image) or unlisted:
             entries.append(Entry(image, split, rows(archive, name, mark) if name else None, relative=True))
     last = max((label.category for entry in entries for _, label in entry.marks or ()), default=-1)
     return Listing(entries, list(names.values()) or [str(number) for number in range(last + 1)])
