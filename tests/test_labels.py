@@ -151,7 +151,10 @@ def test_boxes_alone_give_outlined_cutouts(tmp_path):
 def test_labels_in_two_formats_are_a_choice(tmp_path):
     put(one_image(tmp_path), "annotations/train/a.xml", voc(("ship", 1, 2, 3, 4)))
     assert load(tmp_path).classes == ("ship",) and noted(load(tmp_path), "`labels_from`", "yolo")
-    assert load(tmp_path, Reading(labels_from="yolo")).classes == ("0",)
+    with pytest.raises(InputError, match="no dota labels"):
+        load(tmp_path, Reading(labels_from="dota"))
+    put(tmp_path, "labelTxt/train/a.txt", "1 1 9 1 9 5 1 5 tank 0")
+    assert [load(tmp_path, Reading(labels_from=name)).classes for name in ("yolo", "dota")] == [("0",), ("tank",)]
 
 
 def test_a_label_file_that_fits_two_images_is_refused(tmp_path):

@@ -126,7 +126,7 @@ GOOD = {
     "images/train/b.000": phoenix(np.ones((3, 3)), native=512, SensorCalibrationFactor=2),
     "a.xml": voc(("ship", 1, 2, 30, 20), extra="<segm><p>1,2</p><p>30,2</p><p>9,20</p></segm>").encode(),
     "train.json": json.dumps(coco_with([[1, 2, 30, 2, 9, 20]])).encode(),
-    "val.json": json.dumps(coco_with({"size": [40, 60], "counts": "Y12V10[W2"})).encode(),
+    "val.json": json.dumps(coco_with({"size": [40, 60], "counts": "e24T1000cT2"})).encode(),
     "labels/train/a.txt": b"0 0.5 0.5 0.2 0.2\n1 0.1 0.1 0.5 0.1 0.5 0.5\n",
     "labelTxt/train/a.txt": b"gsd:1\n1 1 9 1 9 5 1 5 ship 0\n",
     "data.yaml": b"train: images/train\nval: [images/val]\nnames: {0: ship}\n",
@@ -153,6 +153,11 @@ PIECES = [
     b":",
     b",",
 ]
+
+
+@pytest.mark.parametrize("name", GOOD)
+def test_the_files_to_damage_are_good(tmp_path, name):
+    assert name in load(write_case(tmp_path, name, GOOD[name])).hashes
 
 
 @pytest.mark.parametrize("name", GOOD)

@@ -43,6 +43,8 @@ def _recognised(archive: Archive) -> Listing:
 
 
 def _listing(archive: Archive, chosen: str) -> Listing:
+    if chosen not in ("auto", "chips") and not FORMATS[chosen].label_files(archive):
+        raise InputError(f"{archive.root}: it has no {chosen} labels, and the parameter `labels_from` is {chosen}.")
     listing = _recognised(archive) if chosen == "auto" else FORMATS[chosen].read(archive)
     if not listing.entries:
         layouts = "It should hold a VOC, COCO, YOLO or DOTA data set, or the folders chips/ and scenes/"

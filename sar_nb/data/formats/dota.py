@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 from ...base.errors import InputError
 from ..archive import Archive, Entry, Listing, Mark, folders, labelled_images, split_named
-from .rows import class_list, is_dota, row_files, rows
+from .rows import class_list, row_files, rows
 from .shapes import Page, bounds, corners, points, written
 from ..types import Label
 
@@ -28,13 +28,13 @@ def _word(name: str) -> str:
 
 
 def label_files(archive: Archive) -> list[str]:
-    return row_files(archive) if is_dota(archive) else []
+    return row_files(archive)["dota"]
 
 
 def read(archive: Archive) -> Listing:
     classes, entries = class_list(archive), []
     names = {_word(name): name for name in classes} | {name: name for name in classes}
-    for image, file in labelled_images(archive, row_files(archive)).items():
+    for image, file in labelled_images(archive, label_files(archive)).items():
         marks = [(names.get(name, name), label) for name, label in rows(archive, file, parse_row)] if file else None
         entries.append(Entry(image, split_named(folders(image)), marks))
     return Listing(entries, classes)

@@ -16,7 +16,7 @@ import yaml
 from ...base.errors import InputError
 from .. import limits
 from ..archive import IMAGE_FOLDERS, Archive, Entry, Listing, Mark, folders, labelled_images, split_named
-from .rows import class_list, is_dota, row_files, rows
+from .rows import class_list, row_files, rows
 from .shapes import Page, bounds, corners, points, written
 from ..limits import blame, numbers, parse_yaml
 from ..lists import Finder
@@ -87,11 +87,11 @@ def _splits(archive: Archive, settings: dict[str, Any], images: list[str]) -> di
 
 
 def label_files(archive: Archive) -> list[str]:
-    return [] if is_dota(archive) else row_files(archive)
+    return row_files(archive)["yolo"]
 
 
 def read(archive: Archive) -> Listing:
-    files, (source, settings) = labelled_images(archive, row_files(archive)), _settings(archive)
+    files, (source, settings) = labelled_images(archive, label_files(archive)), _settings(archive)
     with blame(archive.root / source):
         names = _names(settings.get("names") or class_list(archive))
         listed = _splits(archive, settings, list(files))
