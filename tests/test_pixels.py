@@ -177,7 +177,7 @@ def test_a_large_tiff_is_read_by_window(tmp_path, monkeypatch):
     monkeypatch.setattr(pixel_files, "STRIP_PIXELS", 1000)
     values = np.random.default_rng(0).random((600, 90), np.float32)
     image = open_image(put_tiff(tmp_path, "a.tif", values, tiled=True, compress="deflate"), Reading())[0]
-    assert len(pickle.dumps(image)) < 1000 and image.file.hash not in pixel_files._cache.arrays
+    assert len(pickle.dumps(image)) < 1000 and image.file.hash not in pixel_files._small.arrays
     for window in (
         np.s_[:, :],
         np.s_[250:300, 80:200],
@@ -191,7 +191,7 @@ def test_a_large_tiff_is_read_by_window(tmp_path, monkeypatch):
 
 def test_a_large_png_is_decoded_once(tmp_path, monkeypatch):
     decoded, decode = [], cv2.imdecode
-    monkeypatch.setattr(pixel_files, "_cache", pixel_files._Cache(100))
+    monkeypatch.setattr(pixel_files, "_small", pixel_files._Cache(100))
     monkeypatch.setattr(cv2, "imdecode", lambda *arguments: decoded.append(1) or decode(*arguments))
     put(one_image(tmp_path), "masks/train/a.png", speckle() // 100)
     (scene,) = load(tmp_path).splits["train"]
@@ -202,7 +202,7 @@ def test_a_large_png_is_decoded_once(tmp_path, monkeypatch):
 
 def test_a_file_that_changes_after_loading_is_noticed(tmp_path, monkeypatch):
     (scene,) = load(one_image(tmp_path)).splits["train"]
-    monkeypatch.setattr(pixel_files, "_cache", pixel_files._Cache(100))
+    monkeypatch.setattr(pixel_files, "_small", pixel_files._Cache(100))
     put(tmp_path, "images/train/a.png", speckle(5))
     with pytest.raises(InputError, match=r"a\.png.*changed"):
         scene.pixels[:, :]

@@ -7,6 +7,7 @@ __all__ = ['RECORD', 'replacing']
 
 # %% ../../nbs/data/manifest.ipynb #4320a896
 import json
+import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -29,16 +30,20 @@ def _owned(record: Mapping[str, Any]) -> Iterator[str]:
     yield from record["files"]
 
 
+def _homes(record: Mapping[str, Any]) -> set[str]:
+    return set(map(os.path.dirname, _owned(record)))
+
+
 def _previous(out: Path) -> dict[str, Any]:
     if not (out / RECORD).exists():
         return {"numbered": [], "files": []}
     with blame(f"{out / RECORD} was not written by this version of sar_nb; choose another --out"):
         record = json.loads(read_bytes(out / RECORD, MAX_JSON_BYTES))
-        for name in [*record["files"], *(f"{before}0{after}" for before, _, after in record["numbered"])]:
-            if not (out / name).parent.resolve().is_relative_to(out.resolve()):
-                raise ValueError(f"it lists {name}, which lies outside the folder")
         if not all(isinstance(count, int) and count <= 10**8 for _, count, _ in record["numbered"]):
             raise ValueError("its count of samples is not possible")
+        for home in _homes(record):
+            if not (out / home).resolve().is_relative_to(out.resolve()):
+                raise ValueError(f"it lists files in {home}, which lies outside the folder")
         return record
 
 
@@ -58,14 +63,12 @@ def _exchange(out: Path, draft: Path, old: Mapping[str, Any], new: Mapping[str, 
     both = {key: [*old[key], *new[key]] for key in ("numbered", "files")}
     write_json(draft / RECORD, {**new, "finished": True})
     write_json(out / RECORD, {**both, "finished": False})
-    homes = set()
-    for name in chain(reversed(old["files"]), _owned(old)):
+    for name in chain(reversed(old["files"]), _owned({**old, "files": []})):
         (out / name).unlink(missing_ok=True)
-        homes.update(Path(name).parents[:-1])
-    for home in sorted(homes, reverse=True):
+    for home in sorted({above for home in _homes(old) for above in Path(home, "file").parents[:-1]}, reverse=True):
         with suppress(OSError):  # it still holds a user's file
             (out / home).rmdir()
-    for home in {name.rpartition("/")[0] for name in _owned(new)}:
+    for home in _homes(new):
         (out / home).mkdir(parents=True, exist_ok=True)
     for name in chain(_owned(new), [RECORD]):
         (draft / name).replace(out / name)
@@ -78,7 +81,7 @@ def replacing(out: Path, record: Mapping[str, Any]) -> Iterator[Path]:
     _check_free(out, old, record)
     shutil.rmtree(draft, ignore_errors=True)
     try:
-        for home in {name.rpartition("/")[0] for name in _owned(record)}:
+        for home in _homes(record):
             (draft / home).mkdir(parents=True, exist_ok=True)
         yield draft
         _exchange(out, draft, old, record)

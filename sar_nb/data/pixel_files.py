@@ -46,7 +46,7 @@ class PixelFile:
     def __getitem__(self, window: tuple[slice, slice]) -> np.ndarray:
         if self.kind == "tiff" and self.shape[0] * self.shape[1] > STRIP_PIXELS:
             return _read_tiff(self, window)
-        return _cache.whole(self)[window]
+        return _cache(self).whole(self)[window]
 
 
 def strips(shape: tuple[int, ...]) -> Iterator[tuple[slice, slice]]:
@@ -77,7 +77,11 @@ class _Cache:
         return values
 
 
-_cache = _Cache(2**28)
+_small, _large = _Cache(2**24), _Cache(2**29)
+
+
+def _cache(file: PixelFile) -> _Cache:
+    return _large if file.shape[0] * file.shape[1] > 2**20 else _small
 
 
 def _plain(bands: list[np.ndarray], empty: np.ndarray | None) -> np.ndarray:
@@ -205,5 +209,5 @@ def open_pixels(path: Path) -> PixelFile:
             return _tiff_file(path)
         content = read_bytes(path, limits.MAX_IMAGE_BYTES) if len(content) == _PEEK else content
         file = _header(path, content)
-    _cache.whole(file, content)
+    _cache(file).whole(file, content)
     return file

@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
@@ -67,7 +68,11 @@ class _Writer:
     format: str
     folder: Path
 
-    def __call__(self, shard: _Shard) -> None:
+    def __call__(self, shards: Sequence[_Shard]) -> None:
+        for shard in shards:
+            self._write_shard(shard)
+
+    def _write_shard(self, shard: _Shard) -> None:
         records, provenance, classes = [], [], self.samples.classes
         for number in shard.numbers:
             if shard.new:
@@ -107,24 +112,33 @@ def _lines(folder: Path, shards: Sequence[_Shard], kind: str) -> Iterator[str]:
 def _pages(folder: Path, shards: Sequence[_Shard]) -> Iterator[dict[str, Any]]:
     return map(json.loads, _lines(folder, shards, "coco"))
 
-# %% ../../nbs/data/saving.ipynb #955cefb0
-_SHARD, _SMALL_JOB = 50, 400
+# %% ../../nbs/data/saving.ipynb #b5a6d429
+_SHARD, _TURNS, _SMALL_JOB = 50, 10, 400
 
 
+def _tasks(split: str, new: bool, count: int, period: int) -> list[tuple[_Shard, ...]]:
+    period = period if period > 2 * _SHARD else max(count, 1)
+    turns = [range(count)[start : start + period] for start in range(0, count, period)]
+    tasks = (
+        tuple(
+            _Shard(split, new, numbers) for turn in turns[first : first + _TURNS] if (numbers := turn[at : at + _SHARD])
+        )
+        for at in range(0, period, _SHARD)
+        for first in range(0, len(turns), _TURNS)
+    )
+    return list(filter(None, tasks))
+
+# %% ../../nbs/data/saving.ipynb #f1bc5494
 def _write_shards(writer: _Writer, machine: Machine) -> list[_Shard]:
-    runs = [(split, False, len(names)) for split, names in writer.originals.items()] + [
-        ("train", True, len(writer.samples))
-    ]
-    shards = [
-        _Shard(split, new, range(count)[start : start + _SHARD])
-        for split, new, count in runs
-        for start in range(0, count, _SHARD)
-    ]
-    alone = not machine.ray_address and (len(writer.samples) < _SMALL_JOB or worker_count(machine) == 1)
-    done = zip(shards, map(writer, shards)) if alone else run_tasks(writer, shards, machine)
-    with progress(shards, "Writing", total=sum(count for *_, count in runs), unit="image") as bar:
-        for shard, _ in done:
-            bar.update(len(shard.numbers))
+    """Write every image, and return the shards in the order of the images."""
+    samples = writer.samples
+    tasks = _tasks("train", True, len(samples), getattr(samples, "period", 0))
+    tasks += [task for split, names in writer.originals.items() for task in _tasks(split, False, len(names), 0)]
+    shards = sorted(chain(*tasks), key=lambda shard: (shard.new, shard.split, shard.numbers.start))
+    alone = not machine.ray_address and (len(samples) < _SMALL_JOB or worker_count(machine) == 1)
+    with progress(shards, "Writing", total=sum(len(shard.numbers) for shard in shards), unit="image") as bar:
+        for task, _ in zip(tasks, map(writer, tasks)) if alone else run_tasks(writer, tasks, machine):
+            bar.update(sum(len(shard.numbers) for shard in task))
     return shards
 
 # %% ../../nbs/data/saving.ipynb #f3661af3
