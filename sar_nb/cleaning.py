@@ -18,7 +18,6 @@ import numpy as np
 from . import diffusion
 from .base.files import digest, read_json, write_json
 from .base.folder import Run
-from .base.schema.detectors import Training
 from .data.sequences import Samples
 from .data.types import Sample
 from .generators.findings import Finding, findings_in, overruled, spare_classes, without
@@ -28,7 +27,7 @@ from .metrics.clutter import estimate_looks, open_tiles
 from .metrics.kdistribution import KLaw, fit_k, transfer
 from .models.detector import Detector
 from .study import cells
-from .study.protocol import study_of
+from .study.arms import Cell
 from .synthesis.materials import Materials
 
 # %% ../nbs/06_cleaning.ipynb #777dde58
@@ -70,7 +69,7 @@ def corrected(sample: Sample, shapes: Mapping[int, float], looks: float, ceiling
 
 # %% ../nbs/06_cleaning.ipynb #b7f54e36
 def _review_key(run: Run, seed: int | None) -> dict[str, Any]:
-    filtering = {"baseline": study_of(run).baseline_key} | run.params.only(Training)
+    filtering = cells.cell_key(run, Cell("yolov5", "baseline", run.params.seed))
     correcting = run.params.model_dump(include={"looks", "k_transfer"})
     return {"samples": diffusion.key(run, seed), "filter": filtering} | correcting
 

@@ -26,7 +26,7 @@ from .data.sequences import Samples, generator
 from .data.types import Sample
 from .generators.adversarial import Bout, Game, keep_artist
 from .generators.networks import Critic, UNet, in_tiles, seeded, with_weights
-from .generators.reflectivity import CELL, Grain, reflectivity, to_cells, to_pixels
+from .generators.reflectivity import CELL, new_grain, reflectivity, to_cells, to_pixels
 from .generators.store import cost_of, read_samples, write_samples
 from .generators.updates import Dice
 from .generators.windows import cut, materials_of, source_key
@@ -118,8 +118,7 @@ def new_backdrop(artist: torch.nn.Module, lender: Backdrop, materials: Materials
     dice = Dice(torch.Generator().manual_seed(int(rng.integers(2**32))))
     given = with_noise(torch.from_numpy(layout)[None], dice).to(next(artist.parameters()).device)
     painted = to_pixels(in_tiles(artist, given, 1)[0, 0].clamp(-3, 4).exp().cpu().numpy(), shape)
-    smooth = to_pixels(reflectivity(backdrop.pixels, known), shape)
-    pixels = painted * Grain.of(backdrop.pixels / np.maximum(smooth, 1e-20), clear).draw(shape, rng)
+    pixels = painted * new_grain(backdrop.pixels, clear, rng)
     pixels *= backdrop.pixels[clear].mean() / max(pixels[boxes].mean(), 1e-20)
     return replace(backdrop, pixels=np.minimum(pixels, materials.data.stretch.ceiling), usable=backdrop.usable & boxes)
 

@@ -24,9 +24,10 @@ from .data.sequences import Samples
 from .data.types import Sample
 from .generators.repainting import store_repainted
 from .generators.rivals import RIVALS, rival, rival_folder
-from .generators.scoring import Scorer, judge_key
+from .generators.scoring import Scorer, judge_of
 from .generators.store import cost_of, read_samples
 from .generators.windows import materials_of
+from .study.cells import cell_key
 from .study.protocol import study_of
 
 # %% ../nbs/07_quality.ipynb #33d50aed
@@ -67,7 +68,7 @@ STRENGTHS = (0.3, 0.6, 0.8, 1.0)
 
 
 def key(run: Run) -> dict[str, Any]:
-    stages = {"ba": pix2pix.key(run), "ge": cleaning.key(run), "judge": judge_key(run)}
+    stages = {"ba": pix2pix.key(run), "ge": cleaning.key(run), "judge": cell_key(run, judge_of(run))}
     return stages | {"study": study_of(run).key} | run.params.only(Quality)
 
 

@@ -8,6 +8,8 @@ __all__ = ['INCEPTION', 'inception_view', 'inception_score', 'frechet_distance',
 # %% ../../nbs/metrics/images.ipynb #1221fe53
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import islice
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,7 +24,7 @@ INCEPTION = "inception_v3.tv_in1k"
 
 
 @lru_cache(1)
-def _inception(device: torch.device) -> torch.nn.Module:
+def _inception(device: torch.device) -> Any:
     import timm
 
     return timm.create_model(INCEPTION, pretrained=True).eval().to(device).to(memory_format=torch.channels_last)
@@ -33,14 +35,14 @@ def inception_view(
     images: Iterable[np.ndarray], stretch: Stretch, device: torch.device
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each amplitude image's 2,048 features and 1,000 class probabilities. Downloads the network on first use."""
-    network: torch.nn.Module = _inception(device)
-    features, chances = [], []
-    for image in progress(images, "Inception"):
-        grey = torch.from_numpy(stretch.to_bytes(image)).to(device)[None, None] / 127.5 - 1
-        colour = interpolate(grey, (299, 299), mode="bilinear").expand(-1, 3, -1, -1)
-        pooled = network.forward_features(colour).mean((2, 3))  # type: ignore[operator]
+    network = _inception(device)
+    features, chances, waiting = [], [], iter(progress(images, "Inception"))
+    while batch := list(islice(waiting, 8)):
+        greys = [torch.from_numpy(stretch.to_bytes(image)).to(device)[None, None] / 127.5 - 1 for image in batch]
+        colour = torch.cat([interpolate(grey, (299, 299), mode="bilinear") for grey in greys]).expand(-1, 3, -1, -1)
+        pooled = network.forward_features(colour).mean((2, 3))
         features.append(pooled.cpu())
-        chances.append(network.fc(pooled).softmax(1).cpu())  # type: ignore[operator]
+        chances.append(network.fc(pooled).softmax(1).cpu())
     return torch.cat(features).double().numpy(), torch.cat(chances).double().numpy()
 
 # %% ../../nbs/metrics/images.ipynb #be363ea3
