@@ -30,6 +30,8 @@ def test_phoenix_clutter_is_calibrated(tmp_path):
     counts = np.array([[0, 65535, 13107]])
     path = put(tmp_path, "HB06158", phoenix(counts, native=512, SensorCalibrationFactor=2.5))
     assert np.allclose(read_image(path), [[0, 2.5, 0.5]])
+    without_phase = path.read_bytes()[: -2 * counts.size].replace(b"length= 512", b"length= 000")
+    assert np.allclose(read_image(put(tmp_path, "HB06159", without_phase)), [[0, 2.5, 0.5]])
 
 
 @pytest.mark.parametrize(
@@ -217,3 +219,12 @@ def test_the_stretch_shows_clutter_and_targets_across_scales(tmp_path):
     assert np.median(data.stretch.to_bytes(field)) == pytest.approx(60, abs=2)
     grey = data.stretch.to_bytes(target * chip_gain(data))
     assert np.median(grey) == pytest.approx(60, abs=2) and 200 < np.median(grey[26:38, 22:42]) < 255
+
+
+def test_further_pages_and_mixed_depths_are_reported(tmp_path):
+    first, second = (Image.fromarray(chip(seed)) for seed in (0, 1))
+    first.save(put(tmp_path, "scenes/train/a.tif", b""), save_all=True, append_images=[second])
+    put(tmp_path, "scenes/train/b.png")
+    data = load(tmp_path)
+    assert np.array_equal(data.splits["train"][0].pixels[:, :], chip(0))
+    assert noted(data, "several pages", "a.tif") and noted(data, "8-bit scenes among", "b.png")

@@ -108,6 +108,9 @@ def _check_units(archive: Archive, scenes: Sequence[Scene]) -> None:
     for scene in guessed:
         unit = {"db": "dB, since they hold negative values"}.get(scene.meta["unit"], "amplitude")
         archive.note(f"Images with no stated unit, read as {unit}; `unit` decides", scene.name)
+    for scene in scenes if any(not scene.chip for scene in deep) else ():
+        if scene.meta["dtype"] == "uint8" and not scene.chip:
+            archive.note("8-bit scenes among deeper ones, taken to be on the same scale", scene.name)
     plain = [scene.name for scene in guessed if scene.meta["unit"] == "amplitude"]
     decibels = [scene.name for scene in guessed if scene.meta["unit"] == "db"]
     if plain and decibels:

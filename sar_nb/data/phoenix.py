@@ -44,13 +44,14 @@ def read_phoenix(content: bytes) -> tuple[np.ndarray, dict[str, Any]]:
     length, native = int(fields["PhoenixHeaderLength"]), int(fields.get("native_header_length") or 0)
     if min(rows, columns) < 1 or native < 0 or length < end:
         raise ValueError(f"its Phoenix header claims {columns} x {rows} pixels after {length} + {native} bytes")
-    if not native and len(content) == length + 512 + 4 * rows * columns:
+    count, body = rows * columns, len(content) - length
+    if not native and body - 512 in (2 * count, 4 * count) and body not in (4 * count, 8 * count):
         native = 512
     dtype = np.dtype(">u2" if native else ">f4")
-    needed = length + native + 2 * dtype.itemsize * rows * columns
-    if len(content) < needed:
+    needed = length + native + 2 * dtype.itemsize * count
+    if len(content) < needed and body - native != dtype.itemsize * count:  # magnitudes may come without phases
         raise ValueError(f"it is cut off: {columns} x {rows} pixels need {needed:,} bytes, and it has {len(content):,}")
-    values = np.frombuffer(content, dtype, rows * columns, length + native).reshape(rows, columns)
+    values = np.frombuffer(content, dtype, count, length + native).reshape(rows, columns)
     if native:
         factor = float(fields["SensorCalibrationFactor"])
         if not 0 < factor < 1e30:

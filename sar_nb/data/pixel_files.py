@@ -175,10 +175,10 @@ def _tiff_file(path: Path) -> PixelFile:
         tags = {name.lower(): value for name, value in (tiff.tags() | tiff.tags(1)).items()}
         unit = tiff.units[0] or tags.get("unit") or tags.get("units") or ""
         dtype = tiff.dtypes[0] if (tiff.scales[0], tiff.offsets[0]) == (1, 0) else "float32"
+        meta = {"pages": len(tiff.subdatasets)} if tiff.subdatasets else {}
         with path.open("rb") as stream:
-            return PixelFile(
-                path, hashlib.file_digest(stream, "sha256").hexdigest(), "tiff", tiff.shape, dtype, palette, unit
-            )
+            hashed = hashlib.file_digest(stream, "sha256").hexdigest()
+        return PixelFile(path, hashed, "tiff", tiff.shape, dtype, palette, unit, meta)
 
 # %% ../../nbs/data/pixel_files.ipynb #4bba5bdf
 _PEEK = 2**20

@@ -115,6 +115,8 @@ def read_entry(
     image = without_border(image, found, labels)
     if image.spans is not None:
         archive.note("Images with a border of zeros, read as no-data", entry.image)
+    if "pages" in image.file.meta:
+        archive.note("TIFF files with several pages, of which the first is read", entry.image)
     if found.banded:
         archive.note("Images whose bands differ, read as the root of their mean power; `band` chooses one", entry.image)
     facts = {"dtype": image.file.dtype, "unit": image.unit, "unit_stated": bool(stated_unit(image.file, reading))}

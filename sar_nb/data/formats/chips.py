@@ -17,7 +17,7 @@ def label_files(archive: Archive) -> list[str]:
 
 def _class(name: str) -> str:
     below = name.split("/")[folders(name).index("chips") + 1 : -1]
-    return next((folder for folder in below if not split_named([folder])), "")
+    return next((folder.strip() for folder in below if not split_named([folder])), "")
 
 
 def read(archive: Archive) -> Listing:

@@ -8,6 +8,7 @@ __all__ = ['parse_row', 'label_files', 'read', 'write', 'data_yaml']
 # %% ../../../nbs/data/formats/yolo.ipynb #1592db06
 import re
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -96,7 +97,9 @@ def read(archive: Archive) -> Listing:
         names = _names(settings.get("names") or class_list(archive))
         listed = _splits(archive, settings, list(files))
 
-    def mark(row: Sequence[str]) -> Mark:
+    def mark(name: str, row: Sequence[str]) -> Mark:
+        if len(row) == 6:
+            archive.note("Rows with a sixth number, ignored as a confidence", name)
         label = parse_row(row)
         if names and label.category not in names:
             raise ValueError(
@@ -109,7 +112,9 @@ def read(archive: Archive) -> Listing:
         folder = split_named(folders(image))
         unlisted = [folder] if folder or not listed else []
         for split in listed.get(image) or unlisted:
-            entries.append(Entry(image, split, rows(archive, name, mark) if name else None, relative=True))
+            entries.append(
+                Entry(image, split, rows(archive, name, partial(mark, name)) if name else None, relative=True)
+            )
     last = max((label.category for entry in entries for _, label in entry.marks or ()), default=-1)
     return Listing(entries, list(names.values()) or [str(number) for number in range(last + 1)])
 
