@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import yaml
@@ -17,12 +18,14 @@ from pycocotools.cocoeval import COCOeval
 
 from sar_nb.base.errors import InputError
 from sar_nb.base.params import Machine
+from sar_nb.constraints import semantic_layout
 from sar_nb.data import encoding, saving
 from sar_nb.data.formats.shapes import bounds
 from sar_nb.data.loading import load
 from sar_nb.data.saving import save
 from sar_nb.data.sequences import Samples, measured
 from sar_nb.data.types import SPLITS, Dataset, Label, Scene
+from sar_nb.synthesis.materials import Materials
 
 FORMATS = ("yolo", "coco", "voc", "dota", "yolo-obb")
 ODD_NAMES = ("<b>&", "=1+1", "no", "1", "a/b", "../up", "oil tank", "数据")
@@ -231,3 +234,38 @@ def test_a_period_changes_the_order_of_work_and_not_a_byte(tmp_path):
     periodic = Periodic(PLAIN, lambda index: made.append(index) or plain[index], plain.indices)
     assert tree(save(periodic, tmp_path / "a", "coco")) == tree(save(plain, tmp_path / "b", "coco"))
     assert made[48:52] == [48, 49, 120, 121]
+
+
+SHIP = np.int32([(100, 100), (130, 120), (124, 129), (94, 109)])
+
+
+def harbour(root, border=0, fill=0):
+    """A DOTA data set of one float scene with one slanted ship, within a border."""
+    pixels = np.random.default_rng(0).rayleigh(0.05, (224, 224)).astype(np.float32)
+    put_tiff(root, "images/train/a.tif", np.pad(cv2.fillPoly(pixels, [SHIP], 1.0), border, constant_values=fill))
+    put(root, "labelTxt/train/a.txt", " ".join(map(str, (SHIP + border).flat)) + " ship 0")
+    return load(root)
+
+
+@pytest.mark.parametrize("format", ["dota", "yolo-obb", "coco"])
+def test_rotated_boxes_and_outlines_survive_pasting_and_export(tmp_path, format):
+    samples = semantic_layout(Materials(harbour(tmp_path / "data")), 4, 0)
+    scenes = load(save(samples, tmp_path / "out", format)).splits["train"]
+    pasted = [
+        (scene, label) for scene in scenes for label in scene.labels[1:] if min(label.box) > 1 and max(label.box) < 223
+    ]
+    assert len(pasted) >= 3
+    for scene, label in pasted:
+        shape = label.outline if format == "coco" else label.rotated
+        assert 0.9 * cv2.contourArea(SHIP) < cv2.contourArea(shape) < 0.6 * np.ptp(SHIP, axis=0).prod()
+        assert np.median(scene.pixels[:, :][Label(0, label.box, shape).mask(224, 224)]) > 0.5
+
+
+@pytest.mark.parametrize("fill", [0, np.nan])
+def test_a_border_gets_no_object_and_leaves_the_gain(tmp_path, fill):
+    plain, framed = (semantic_layout(Materials(harbour(tmp_path / str(n), n, fill)), 8, 0) for n in (0, 100))
+    gains = [np.median([paste.gain for sample in samples for paste in sample.pastes]) for samples in (plain, framed)]
+    assert gains[1] == pytest.approx(gains[0], rel=0.03)
+    for sample in framed:
+        assert np.isnan(sample.image).sum() == 424**2 - 224**2
+        assert sample.boxes.min() >= 100 and sample.boxes.max() <= 324

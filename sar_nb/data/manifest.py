@@ -65,9 +65,9 @@ def _exchange(out: Path, draft: Path, old: Mapping[str, Any], new: Mapping[str, 
     write_json(out / RECORD, {**both, "finished": False})
     for name in chain(reversed(old["files"]), _owned({**old, "files": []})):
         (out / name).unlink(missing_ok=True)
-    for home in sorted({above for name in _homes(old) for above in Path(name, "file").parents[:-1]}, reverse=True):
+    for folder in sorted({above for home in _homes(old) for above in Path(home, "file").parents[:-1]}, reverse=True):
         with suppress(OSError):  # it still holds a user's file
-            (out / home).rmdir()
+            (out / folder).rmdir()
     for home in _homes(new):
         (out / home).mkdir(parents=True, exist_ok=True)
     for name in chain(_owned(new), [RECORD]):
