@@ -110,7 +110,7 @@ def stands_on(ground: np.ndarray, cutout: Cutout, x: int, y: int) -> bool:
     (x0, y0, x1, y1), (height, width) = cutout.label.box, ground.shape
     x, y = x - cutout.extent[0], y - cutout.extent[1]
     column, row = (max(x + x0, 0) + min(x + x1, width)) / 2, (max(y + y0, 0) + min(y + y1, height)) / 2
-    return 0 <= column < width and 0 <= row < height and ground[int(row), int(column)]
+    return 0 <= column < width and 0 <= row < height and bool(ground[int(row), int(column)])
 
 # %% ../nbs/03_constraints.ipynb #70dddcc5
 def _filled_boxes(layout: Layout, backdrop: Backdrop, rule: Placement, rng: np.random.Generator) -> list[list[int]]:

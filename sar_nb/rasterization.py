@@ -49,7 +49,7 @@ def rasterize(usable: np.ndarray, side: int, occupancy: float = 0.9, dispersion:
     height, width = usable.shape
     filled, scattered = box_statistics(mirror_pad(usable, side), side)
     corners = np.argwhere((filled > occupancy) & (scattered <= dispersion))[:, ::-1] * side - side // 2
-    edge = ((corners < 0) | (corners + side > (width, height))).any(axis=1)
+    edge = np.logical_or.reduce((corners < 0) | (corners + side > (width, height)), axis=1)
     weights = [filled.sum(axis) for axis in (0, 1)]
     centroid = np.array([side * (weight @ np.arange(len(weight))) / max(weight.sum(), 1e-9) for weight in weights])
     return Layout((height, width), side, corners, edge, centroid)

@@ -13,7 +13,7 @@ from typing import Any, Literal, Self
 from pydantic import ValidationError
 
 from .errors import InputError
-from .schema.data import Budget, Reading
+from .schema.data import Budget, Export, Reading
 from .schema.detectors import Detectors
 from .schema.fields import Group, knob
 from .schema.generators import Generators
@@ -54,8 +54,8 @@ BENCHMARKS: dict[str, dict[str, Any]] = {
     "ssdd-all": _SSDD | {"label_list": "lists/no-test-overlap.txt"},
 }
 
-# %% ../../nbs/base/params.ipynb #12cf576b
-class Params(Machine, Detectors, Generators, Protocol, Augmentation, Placement, Budget, Reading):
+# %% ../../nbs/base/params.ipynb #34a1b4c1
+class Params(Machine, Detectors, Generators, Protocol, Augmentation, Export, Placement, Budget, Reading):
     """Every parameter of a run."""
 
     profile: Literal["smoke", "quick", "cpu", "gpu"] = knob("quick", "The scale of the run.")

@@ -68,8 +68,10 @@ def _locally(work: Callable[[Task], Result], tasks: Sequence[Task], count: int) 
         pending = {pool.submit(_do, task): task for task in tasks}
         for future in as_completed(pending):
             yield pending.pop(future), future.result()
-    finally:
+    except BaseException:
         pool.shutdown(kill_workers=True)
+        raise
+    pool.shutdown()
 
 # %% ../../nbs/base/workers.ipynb #6d54d68c
 def _call(work: Callable[[Task], Result], task: Task) -> Result:

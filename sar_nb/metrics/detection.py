@@ -50,8 +50,8 @@ def match(found: Detections, truth: Sequence[Label], by_class: bool = True) -> n
             matches[row], overlap[:, best] = best, 0
     return matches
 
-# %% ../../nbs/metrics/detection.ipynb #8ef2dccc
-def _annotations(rows: list[tuple[int, int, Sequence[float], dict[str, Any]]]) -> list[dict[str, Any]]:
+# %% ../../nbs/metrics/detection.ipynb #b0132ee1
+def _annotations(rows: Sequence[tuple[int, int, list[float], dict[str, Any]]]) -> list[dict[str, Any]]:
     return [
         {"id": number, "image_id": image, "category_id": category, "bbox": [x0, y0, x1 - x0, y1 - y0]}
         | {"area": (x1 - x0) * (y1 - y0), "iscrowd": 0, **more}

@@ -37,11 +37,12 @@ class Pyramid(nn.Module):
         weights = imagenet_weights(name) if pretrained else None
         self.pretrained, self.levels = weights is not None, 5 if full else 3
         options: dict[str, Any] = {"in_chans": 1, "features_only": True, "out_indices": (2, 3, 4)}
-        self.body: Any = timm.create_model(name, self.pretrained, pretrained_cfg_overlay={"file": weights}, **options)
-        for stage in (self.body.conv1, self.body.bn1, self.body.layer1):
+        body: Any = timm.create_model(name, self.pretrained, pretrained_cfg_overlay={"file": weights}, **options)
+        for stage in (body.conv1, body.bn1, body.layer1):
             stage.requires_grad_(not self.pretrained)
         extra = LastLevelP6P7(self.width, self.width) if full else None
-        self.neck = FeaturePyramidNetwork(self.body.feature_info.channels(), self.width, extra)
+        self.body = body
+        self.neck = FeaturePyramidNetwork(body.feature_info.channels(), self.width, extra)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         stages = self.body((images - 0.45) / 0.225)

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from ..base.errors import Diverged, InputError
 from ..base.files import atomic
-from ..base.progress import progress
+from ..base.progress import note_steps, progress
 
 # %% ../../nbs/models/training.ipynb #04517fb1
 def pick_device(wanted: str = "auto") -> torch.device:
@@ -88,6 +88,8 @@ def fit(
         due = checkpoint is not None and time.perf_counter() - saved > checkpoint_seconds
         if (due or step % 50 == 0 or step == steps - 1) and not math.isfinite(total):
             raise Diverged(f"{title}: the loss is not a number by update {step + 1}. Try a lower learning rate.")
+        if folder and step % 10 == 9:
+            note_steps(folder, step + 1)
         if checkpoint and due:
             saved = time.perf_counter()
             place = {"step": torch.tensor(step + 1), "seconds": torch.tensor(saved - began)}

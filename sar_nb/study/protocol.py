@@ -22,6 +22,7 @@ from ..base.schema.data import Budget
 from ..base.schema.synthesis import Placement
 from ..constraints import samples_by, scatter
 from ..data.budget import within_budget
+from ..data.cutouts import evenly
 from ..data.loading import load
 from ..data.sequences import Samples, generator
 from ..data.types import Dataset, Sample, Scene
@@ -64,7 +65,7 @@ def _levelled(chips: Sequence[Scene], level: float, ceiling: float, crop: int, i
 def _thinned(scenes: Sequence[Scene], most: int) -> list[Scene]:
     """An even selection of the scenes, with at least one that has labels."""
     ordered = sorted(scenes, key=lambda scene: not scene.labels)
-    return [ordered[k * len(ordered) // most] for k in range(most)] if 0 < most < len(ordered) else list(scenes)
+    return evenly(ordered, most) if 0 < most < len(ordered) else list(scenes)
 
 # %% ../../nbs/study/protocol.ipynb #c300da6f
 @dataclass(frozen=True, eq=False)
@@ -93,7 +94,7 @@ class Study:
     @cached_property
     def materials(self) -> Materials:
         size = self.params.study_size if self.of_chips else self.params.size
-        return Materials(self.data, Placement(**self.params.only(Placement) | {"size": size}))
+        return Materials(self.data, Placement.model_validate(self.params.only(Placement) | {"size": size}))
 
     @cached_property
     def baseline(self) -> Samples:
@@ -138,16 +139,22 @@ def measured_set(study: Study, split: str) -> Samples:
     return Samples(data, make, range(len(chips))) + windows
 
 
-def held_out_materials(study: Study, split: str) -> Materials:
+def held_out_materials(study: Study, split: str, most: int = 0) -> Materials:
     """Materials of a held-out split's own objects and scenes, for scoring only."""
-    held_out = study.data.with_train(tuple(study.data.splits[split]), digest([study.data.key, split]))
+    kinds = [[scene for scene in study.data.splits[split] if scene.chip == chip] for chip in (True, False)]
+    scenes = tuple(scene for kind in kinds for scene in _thinned(kind, most))
+    held_out = study.data.with_train(scenes, digest([study.data.key, split]))
     return Materials(held_out, study.materials.placement)
 
 
 def composed_set(study: Study, split: str) -> Samples:
     """Held-out chips on held-out scenes: 311 images, as in the paper."""
     return samples_by(
-        scatter, held_out_materials(study, split), min(study.params.test_images or 311, 311), 0, "composed"
+        scatter,
+        held_out_materials(study, split, study.params.test_images),
+        min(study.params.test_images or 311, 311),
+        0,
+        "composed",
     )
 
 # %% ../../nbs/study/protocol.ipynb #430813c6

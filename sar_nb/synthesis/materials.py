@@ -104,7 +104,7 @@ def prepare(scene: Scene, window: Window, stock: Stock) -> Backdrop:
     """Read a window of a scene, and find its usable ground."""
     pixels, labels = np.ascontiguousarray(scene.pixels[window.slices]), labels_within(scene.labels, window)
     cover = stock.rule.cover(pixels, labels, None if scene.cover is None else scene.cover[window.slices])
-    usable = cv2.LUT(cover, stock.rule.allowed.any(axis=0).view(np.uint8)).view(bool) & ~np.isnan(pixels)
+    usable = cv2.LUT(cover, stock.rule.allowed.view(np.uint8).max(axis=0)).view(bool) & ~np.isnan(pixels)
     taken = []
     for label in scene.labels:  # all of the scene's, because a shadow can reach in from beyond the window
         x0, y0, x1, y1 = np.round(label.box + stock.overhang - np.tile(window[:2], 2)).astype(int).tolist()
@@ -166,6 +166,16 @@ class Materials:
     def typical_level(self) -> float:
         """The median level of the training scenes' usable ground."""
         return float(np.median([self.backdrop(k * len(self) // 16).level for k in range(16)]))
+
+    def clutter(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+        """A patch of usable ground from some backdrop, with a mean of 1. It is flat if none is found."""
+        for pick, down, across in rng.random((20, 3)).tolist():
+            backdrop = self.backdrop(int(pick * len(self)))
+            y, x = int(down * (len(backdrop.usable) - shape[0])), int(across * (backdrop.usable.shape[1] - shape[1]))
+            window = np.s_[y : y + shape[0], x : x + shape[1]]
+            if np.count_nonzero(backdrop.usable[window]) == shape[0] * shape[1]:
+                return backdrop.pixels[window] / max(cv2.mean(backdrop.pixels[window])[0], self.stock.floor)
+        return np.ones(shape, np.float32)
 
     def ground(self, backdrop: Backdrop, category: int) -> np.ndarray:
         """The backdrop's usable ground for one class."""
