@@ -9,6 +9,7 @@ __all__ = ['STAGES', 'SCORES', 'Difference', 'paired', 'in_words', 'rival_of', '
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -107,6 +108,9 @@ class Results:
         """The first cell of the arm that is best on validation. `ceiling` is outside the label budget."""
         pair = max(self.pairs, key=lambda pair: (pair[1] != "ceiling", np.mean(self.ap(pair[0], pair[1], "val"))))
         return next(cell for cell in self.cells if cell[:2] == pair)
+
+    def _repr_html_(self) -> str:
+        return import_module("sar_nb.explore.scores").score_table(self).to_html()
 
     def minutes(self, detector: str, arm: str) -> float:
         feeding = np.mean([scores["feed_seconds"] for scores in self.of(detector, arm)])

@@ -2,7 +2,10 @@ import os
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
+
+from sar_nb.run.cli import main
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
@@ -17,3 +20,15 @@ def real_data():
     if not os.environ.get("SAR_NB_DATA"):
         pytest.skip("SAR_NB_DATA does not name a folder of real SAR data")
     return Path(os.environ["SAR_NB_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def smoke_run(tmp_path_factory):
+    """A finished run of the smoke profile on simulated data. Copy it before writing to it."""
+    shared = tmp_path_factory.getbasetemp()
+    shared = shared.parent if "PYTEST_XDIST_WORKER" in os.environ else shared
+    folder = Path(os.environ.get("SAR_NB_SMOKE_RUN") or shared / "smoke").resolve()
+    with FileLock(shared / "smoke.lock"):
+        if not (folder / "report.html").exists():
+            assert main(["run", "--profile", "smoke", "--out", str(folder)]) == 0
+    return folder

@@ -13,7 +13,7 @@ from typing import overload
 
 import numpy as np
 
-from .types import Dataset, Sample, Scene
+from .types import Dataset, Sample, Scene, views
 
 # %% ../../nbs/data/sequences.ipynb #c300da6f
 @dataclass(frozen=True, eq=False)
@@ -39,6 +39,12 @@ class Samples(Sequence[Sample]):
         if isinstance(index, slice):
             return Samples(self.data, self.make, self.indices[index])
         return self.make(self.indices[index])
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} samples of {self.data!r}>"
+
+    def _repr_png_(self) -> bytes:
+        return views().samples_png(self)
 
     def __add__(self, other: Sequence[Sample]) -> "Samples":
         return Samples(self.data, partial(_either, self, other), range(len(self) + len(other)))

@@ -7,10 +7,8 @@ __all__ = ['PAGE', 'Section', 'picture', 'table', 'answer', 'score_sections', 's
 
 # %% ../../nbs/run/report.ipynb #6a3d19f9
 from base64 import b64encode
-from io import BytesIO
 from typing import NamedTuple
 
-import matplotlib.pyplot as plt
 import pandas as pd
 from jinja2 import Template
 from markupsafe import Markup
@@ -24,6 +22,7 @@ from ..explore import scores
 from ..explore.generated import retention_table
 from ..explore.layouts import show_layouts
 from ..explore.plots import gallery
+from ..explore.previews import encoded
 from ..study import export
 from ..study.protocol import study_of
 
@@ -56,11 +55,8 @@ class Section(NamedTuple):
 
 
 def picture(figure: Figure, description: str) -> Markup:
-    figure.savefig(buffer := BytesIO(), format="jpeg", dpi=100, pil_kwargs={"quality": 88, "subsampling": 0})
-    plt.close(figure)
-    return Markup('<img alt="{}" src="data:image/jpeg;base64,{}">').format(
-        description, b64encode(buffer.getvalue()).decode()
-    )
+    jpeg = encoded(figure, "jpeg", dpi=100, pil_kwargs={"quality": 88, "subsampling": 0})
+    return Markup('<img alt="{}" src="data:image/jpeg;base64,{}">').format(description, b64encode(jpeg).decode())
 
 
 def table(frame: pd.DataFrame) -> Markup:

@@ -19,6 +19,7 @@ from unittest.mock import patch
 
 import papermill
 from ipykernel.kernelspec import write_kernel_spec
+from traitlets.config import Config
 
 from ..base.errors import Diverged, InputError
 from ..base.files import digest, write_json
@@ -31,7 +32,11 @@ from ..study.protocol import study_of
 @contextmanager
 def own_kernel() -> Iterator[None]:
     with TemporaryDirectory() as folder:
-        write_kernel_spec(Path(folder, "kernels", "python3"), python_arguments=["-Xfrozen_modules=off", "-P"])
+        write_kernel_spec(
+            Path(folder, "kernels", "python3"),
+            python_arguments=["-Xfrozen_modules=off", "-P"],
+            extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
+        )
         with patch.dict(os.environ, JUPYTER_PATH=folder, MPLBACKEND="module://matplotlib_inline.backend_inline"):
             yield
 
@@ -54,7 +59,9 @@ def execute(chapter: Path, run: Run) -> None:
     logging.getLogger("papermill").setLevel(logging.ERROR)  # it warns of parameters that the schema has checked
     try:
         options = {"progress_bar": False, "request_save_on_cell_execute": False, "stderr_file": sys.stderr}
-        papermill.execute_notebook(*paths, parameters_of(run), **options)
+        with TemporaryDirectory() as sockets:  # the kernel opens no port, where the system has local sockets
+            local = {"transport": "ipc", "ip": str(Path(sockets, "kernel"))} if os.name == "posix" else {}
+            papermill.execute_notebook(*paths, parameters_of(run), config=Config(KernelManager=local), **options)
     except papermill.PapermillExecutionError as error:
         if error.ename in OUR_ERRORS:
             raise OUR_ERRORS[error.ename](error.evalue) from None
