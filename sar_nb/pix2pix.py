@@ -99,7 +99,7 @@ class BackgroundGame(Game):
         self.settings = settings
 
     def play(self, dice: Dice) -> tuple[Tensor, list[Bout]]:
-        layout, real, known = dice.batch(self.pool, 8).split([2, 1, 1], 1)
+        layout, real, known = dice.batch(self.pool, 12).split([2, 1, 1], 1)
         made = torch.lerp(real, self.artists[0](with_noise(layout, dice)), known)
         weight = layout.sum(1, keepdim=True).clamp(min=self.settings.region_weight)
         loss = self.settings.position_weight * position_loss(made, real, weight)

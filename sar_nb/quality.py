@@ -63,8 +63,8 @@ def _training(run: Run, method: str) -> dict[str, Any]:
     device = read_json(folders[0] / "cost.json")["device"] if folders else "cpu"
     return {"train_seconds": cost_of(*folders), "device": device}
 
-# %% ../nbs/07_quality.ipynb #3f8f12a2
-STRENGTHS = (0.3, 0.6, 0.8, 1.0)
+# %% ../nbs/07_quality.ipynb #af167bef
+STRENGTHS = (0.15, 0.45, 0.7, 1.0)
 
 
 def key(run: Run) -> dict[str, Any]:

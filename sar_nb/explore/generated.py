@@ -52,7 +52,7 @@ def close_up(axes: Axes, image: np.ndarray, box: Box, stretch: Stretch, title: s
 
 def show_strengths(painter: Painter, samples: Samples, steps: int, rows: int = 3) -> Figure:
     """The largest object of each of the first samples, as pasted and at several strengths."""
-    chosen, strengths = list(samples[:rows]), (0.2, 0.4, 0.6, 0.8, 1.0)
+    chosen, strengths = list(samples[:rows]), (0.15, 0.3, 0.45, 0.7, 1.0)
     columns = {"Pasted": chosen} | {
         f"Strength {strength}": painter.paint(chosen, strength=strength, sampling_steps=steps) for strength in strengths
     }

@@ -9,7 +9,7 @@ __all__ = ['Network', 'seeded', 'keep_weights', 'with_weights', 'UNet', 'Critic'
 from collections.abc import Callable
 from itertools import product
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from safetensors.torch import load
@@ -47,8 +47,8 @@ def _folded(image: Tensor, fold: int) -> Tensor:
     return functional.pixel_unshuffle(image, fold).contiguous(memory_format=torch.channels_last)
 
 
-def _layer(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
-    convolution = nn.Conv2d(inputs, outputs, 2 + stride, stride, 1)
+def _layer(inputs: int, outputs: int, stride: int = 1, padding: Any = "replicate") -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, outputs, 2 + stride, stride, 1, padding_mode=padding)
     nn.init.kaiming_normal_(convolution.weight, 0.2)
     return nn.Sequential(convolution, nn.LeakyReLU(0.2, inplace=True))
 
@@ -56,13 +56,13 @@ def _layer(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
 class UNet(nn.Module):
     """Maps an image to another of the same size, whose sides are multiples of `8 * fold`."""
 
-    def __init__(self, inputs: int, outputs: int, width: int, fold: int = 1):
+    def __init__(self, inputs: int, outputs: int, width: int, fold: int = 1, depth: int = 3):
         super().__init__()
-        widths, self.fold = (width, width * 3 // 2, width * 2, width * 2), fold
+        widths, self.fold = (width, width * 3 // 2, width * 2, width * 2)[: depth + 1], fold
         self.first = _layer(inputs * fold**2, width)
         self.down = nn.ModuleList(_layer(fine, coarse, 2) for fine, coarse in zip(widths, widths[1:]))
         self.up = nn.ModuleList(_layer(fine + coarse, fine) for fine, coarse in zip(widths, widths[1:]))
-        self.last = nn.Conv2d(width, outputs * fold**2, 3, padding=1)
+        self.last = nn.Conv2d(width, outputs * fold**2, 3, padding=1, padding_mode="replicate")
 
     def forward(self, image: Tensor) -> Tensor:
         scales = [self.first(_folded(image, self.fold))]
@@ -79,9 +79,9 @@ class Critic(nn.Sequential):
 
     def __init__(self, inputs: int, width: int, outputs: int = 1):
         super().__init__(
-            _layer(inputs, width, 2),
-            _layer(width, 2 * width, 2),
-            _layer(2 * width, 2 * width, 2),
+            _layer(inputs, width, 2, "zeros"),
+            _layer(width, 2 * width, 2, "zeros"),
+            _layer(2 * width, 2 * width, 2, "zeros"),
             nn.Conv2d(2 * width, outputs, 3, padding=1),
         )
 

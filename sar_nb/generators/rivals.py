@@ -36,7 +36,7 @@ class MaskGame(Game):
         super().__init__(windows, *self.players(mask_width(classes)))
 
     def artist(self, outputs: int = 1) -> UNet:
-        return UNet(mask_width(self.classes) + 1 + self.latent, outputs, self.width, self.fold)
+        return UNet(mask_width(self.classes) + 1 + self.latent, outputs, self.width, self.fold, depth=2)
 
     def critic(self, inputs: int, outputs: int = 1) -> Critic:
         return Critic(inputs, self.width // 2, outputs)
@@ -61,7 +61,7 @@ def _l1(first: Tensor, second: Tensor) -> Tensor:
 
 # %% ../../nbs/generators/rivals.ipynb #baf088b8
 class Pix2pix(MaskGame):
-    pace = 1.0
+    pace = 1.1
 
     def play(self, dice: Dice) -> tuple[Tensor, list[Bout]]:
         mask, real = self.pair(dice)
@@ -75,7 +75,7 @@ class LeastSquares(MaskGame):
 
 
 class CycleGAN(LeastSquares):
-    pace = 0.25
+    pace = 0.27
 
     def __init__(self, windows: Tensor, classes: int, width: int, fold: int, batch: int):
         super().__init__(windows, classes, width, fold, batch)
@@ -109,7 +109,7 @@ class CycleGAN(LeastSquares):
 
 # %% ../../nbs/generators/rivals.ipynb #b3afed8b
 class BicycleGAN(LeastSquares):
-    latent, pace = 8, 0.8
+    latent, pace = 8, 0.85
 
     def players(self, channels: int) -> tuple[list[nn.Module], list[nn.Module]]:
         return [self.artist(), self.critic(1, 2 * self.latent)], [self.critic(1), self.critic(1)]

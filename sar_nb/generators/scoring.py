@@ -61,11 +61,15 @@ class Scorer:
         return Detector.load(cells.trained(self.run, arm=judge_of(self.run).arm), self.run.params.device)
 
     @cached_property
-    def reference(self) -> np.ndarray:
+    def held_out(self) -> Sequence[Sample]:
         study = study_of(self.run)
         scenes = [scene for scene in study.data.splits["test"] if not scene.chip]
         windows = in_windows(study.data, scenes, self.run.params.study_size) or study.tests["real"]
-        return self.view(study.tests.get("composed") or windows[:: len(windows) // 600 + 1])[0]
+        return study.tests.get("composed") or windows[:: len(windows) // 600 + 1]
+
+    @cached_property
+    def reference(self) -> np.ndarray:
+        return self.view(self.held_out)[0]
 
     @cached_property
     def unseen_distance(self) -> float:

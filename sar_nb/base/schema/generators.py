@@ -14,11 +14,11 @@ from .fields import Group, knob
 class Backgrounds(Group):
     """How chapter 04's pix2pix is trained."""
 
-    background_steps: int = knob(400, "The updates of the background model.", smoke=3, cpu=6000, gpu=20_000, ge=1)
-    background_width: int = knob(16, "The channels of its first layer.", smoke=8, cpu=24, gpu=64, ge=4, multiple_of=2)
+    background_steps: int = knob(400, "The updates of the background model.", smoke=3, cpu=12_000, gpu=20_000, ge=1)
+    background_width: int = knob(16, "The channels of its first layer.", smoke=8, cpu=32, gpu=64, ge=4, multiple_of=2)
     position_weight: float = knob(100.0, "The weight of the position loss (Eq. 7).", ge=0)
     laplacian_weight: float = knob(1.0, "The weight of the Laplacian loss (Eq. 8).", ge=0)
-    region_weight: float = knob(0.02, "The share of those weights that applies outside the layout's boxes.", ge=0)
+    region_weight: float = knob(0.003, "The share of those weights that applies outside the layout's boxes.", ge=0)
 
 
 class Denoising(Group):
@@ -34,7 +34,7 @@ class Denoising(Group):
 class Sampling(Group):
     """How chapter 05 draws samples."""
 
-    strength: float = knob(0.6, "How much of each real object is hidden from the model: 0 none, 1 all.", ge=0, le=1)
+    strength: float = knob(0.3, "How much of each real object is hidden from the model: 0 none, 1 all.", ge=0, le=1)
     canvas: Literal["ground", "blank"] = knob(
         "ground", "What objects are drawn on: the scene's smoothed ground, or the paper's blank."
     )
