@@ -97,7 +97,8 @@ class Recipe:
     def _objects(self, yard: Yard, rng: np.random.Generator) -> list[Cutout]:
         stock, more = self.materials.stock, self._generated_objects
         most = min((2 + len(stock.by_class)) * max(yard.image.size / 256**2, 1), self.materials.placement.max_objects)
-        count = math.ceil(rng.uniform(0.5, 1) * most * np.count_nonzero(yard.backdrop.usable) / yard.image.size)
+        room = min(1.5 * np.count_nonzero(yard.backdrop.usable) / yard.image.size, 1)
+        count = math.ceil(rng.uniform(0.5, 1) * most * room)
         return [
             more[rng.integers(len(more))] if more and rng.random() < 0.25 else real for real in stock.draw(rng, count)
         ]
@@ -117,8 +118,11 @@ class Recipe:
         return replace(yard.sample(), image=image, to_scene=tuple(map(tuple, to_scene.tolist())))
 
     def crop(self, side: int, rng: np.random.Generator) -> Sample:
-        """A fresh training crop of any backdrop. One with no room is a useful negative."""
-        return self(self.materials.backdrop(int(rng.integers(len(self.materials)))), self.materials, rng, side)
+        """A fresh training crop of any backdrop. An empty one is a useful negative, but gets a second draw."""
+        for index in rng.integers(len(self.materials), size=2).tolist():
+            if (sample := self(self.materials.backdrop(index), self.materials, rng, side)).objects:
+                break
+        return sample
 
 
 def _clear_of_edges(paste: Paste, shape: tuple[int, ...]) -> bool:

@@ -9,7 +9,7 @@ __all__ = ['check_protocol', 'detection', 'measure']
 from importlib import import_module
 from pathlib import Path
 
-from .. import ablations, quality
+from .. import ablations
 from ..base.errors import InputError
 from ..base.folder import Run
 from ..base.params import BENCHMARKS, Params, Protocol
@@ -52,12 +52,12 @@ def measure(table: str, run: Run, results: Path) -> None:
         detection(run, results)
     elif table == "quality":
         check_protocol(run.params)
-        quality.publish(run, results / "quality.csv")
+        import_module("sar_nb.quality").publish(run, results / "quality.csv")
     elif table == "masks":
         if not run.source:
             raise InputError("This table is measured on real data: give the folder that holds mstar/ and ssdd/.")
         record(results / "masks.csv", measure_masks(run.source), ["measure", "data"])
     else:
-        for row in import_module("sar_nb.bench.speed").rows(run):
+        for row in import_module(f"sar_nb.bench.{table}").rows(run):
             print(row)
             record(results / "speed.csv", [row], ["task", "input", "interface"])

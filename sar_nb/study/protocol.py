@@ -29,23 +29,28 @@ from ..data.types import Dataset, Sample, Scene
 from ..data.windows import Window, in_windows, labels_within
 from ..synthesis.materials import Materials
 
-# %% ../../nbs/study/protocol.ipynb #4d92e8a7
+# %% ../../nbs/study/protocol.ipynb #f43e52e0
+def _moved(data: Dataset, source: str, target: str, every: int) -> Dataset:
+    """The data with every so many of one split's labelled images, class by class, in another split."""
+    labelled = [scene for scene in data.splits[source] if scene.labels]
+    labelled.sort(key=lambda scene: (scene.labels[0].category, scene.digest))
+    empty = [scene for scene in data.splits[source] if not scene.labels and source != "train"]
+    digests = {scene.digest for scene in labelled[1::every] + empty[1::every]}
+    moved = tuple(scene for scene in data.splits[source] if scene.digest in digests)
+    if not any(scene.labels for scene in moved) or all(scene.digest in digests for scene in labelled):
+        raise InputError(f"{data.root}: too few labelled images to score a detector on. Add a val and a test split.")
+    kept = tuple(scene for scene in data.splits[source] if scene.digest not in digests)
+    note = f"The {target} split has no labelled object, so it takes {len(moved)} images from {source}."
+    splits = {**data.splits, source: kept, target: data.splits[target] + moved}
+    return replace(data, splits=splits, key=digest([data.key, target]), problems=(*data.problems, note))
+
+
 def with_held_out(data: Dataset) -> Dataset:
     """The data with labelled objects in both validation and test."""
-    for split in ("test", "val"):
-        if any(scene.labels for scene in data.splits[split]):
-            continue
-        labelled = [scene for scene in data.splits["train"] if scene.labels]
-        labelled.sort(key=lambda scene: (scene.labels[0].category, scene.digest))
-        if len({scene.digest for scene in labelled}) < 2:
-            raise InputError(f"{data.root}: too few labelled images to set any aside as {split}. Add a {split} split.")
-        digests = {scene.digest for scene in labelled[min(3, len(labelled) - 1) :: 6]}
-        moved = tuple(scene for scene in data.splits["train"] if scene.digest in digests)
-        splits = {"train": tuple(scene for scene in data.splits["train"] if scene.digest not in digests)}
-        note = f"The {split} split has no labelled object, so {len(moved)} training images were set aside for it."
-        splits = {**data.splits, **splits, split: data.splits[split] + moved}
-        data = replace(data, splits=splits, key=digest([data.key, split]), problems=(*data.problems, note))
-    return data
+    val, test = (any(scene.labels for scene in data.splits[split]) for split in ("val", "test"))
+    if not val:
+        data = _moved(data, "test", "val", 2) if test else _moved(data, "train", "val", 4)
+    return data if test else _moved(data, "val", "test", 2)
 
 # %% ../../nbs/study/protocol.ipynb #be4b5f43
 def _levelled(chips: Sequence[Scene], level: float, ceiling: float, crop: int, index: int) -> Sample:

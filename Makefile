@@ -1,0 +1,53 @@
+# Each target sets up .venv from the lock file when it must.
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+PROFILE ?= quick
+
+.PHONY: run test check export docs bench peers lock
+
+# make run DATA=path/to/data PROFILE=cpu
+run: $(READY)
+	$(BIN)/sar-nb run $(if $(DATA),"$$DATA") --profile $(PROFILE)
+
+test: $(READY)
+	$(BIN)/pytest -n 2
+
+check: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+# After editing a notebook: strip its outputs, and write sar_nb/ and README.md from it.
+export: $(READY)
+	$(BIN)/nbdev-clean --clear-all
+	$(BIN)/nbdev-export
+	$(BIN)/python -m sar_nb.run.readme
+
+# Needs Quarto. make docs RUN=outputs/my-run renders the handbook from your own run.
+docs: $(READY)
+	$(BIN)/python -m sar_nb.run.site --profile $(PROFILE) $(if $(RUN),--run "$$RUN")
+
+# The speed targets, on an idle machine. With SAR_NB_DATA, also those that need MSTAR and SSDD.
+bench: peers
+	.venv-peers/bin/python -m sar_nb bench speed $(if $(SAR_NB_DATA),"$$SAR_NB_DATA/mstar")
+	$(BIN)/sar-nb bench interfaces $(if $(SAR_NB_DATA),"$$SAR_NB_DATA/ssdd")
+	$(if $(SAR_NB_DATA),$(BIN)/sar-nb bench sampling "$$SAR_NB_DATA/mstar" -p benchmark mstar-10)
+
+# albumentationsx is a peer and no dependency, so it gets an environment of its own on top of ours.
+peers: .venv-peers/.ready
+.venv-peers/.ready: $(READY)
+	$(BIN)/python -m venv .venv-peers
+	$(BIN)/python -c "import site; print(f'import site; site.addsitedir({site.getsitepackages()[0]!r})')" \
+		> "$$(.venv-peers/bin/python -c 'import site; print(site.getsitepackages()[0])')/sar_nb.pth"
+	.venv-peers/bin/pip install -q albumentationsx==2.5.1
+	touch $@
+
+# The lock is a list of constraints, so packages that only Linux needs are skipped elsewhere.
+$(READY): requirements.lock settings.ini
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -c requirements.lock -e ".[dev,ray]"
+	touch $@
+
+lock: $(READY)
+	$(BIN)/pip list --format=freeze --exclude-editable --exclude pip > requirements.lock
