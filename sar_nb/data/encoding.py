@@ -47,6 +47,25 @@ def _sixteen_bits(data: Dataset) -> Stretch | None:
         return None
     return Stretch(max(16 * data.stretch.white, *(4 * scene.meta.get("peak", 0) for scene in grounds)), 0.5)
 
+# %% ../../nbs/data/encoding.ipynb #70a61714
+def _stored(amplitude: np.ndarray, dtype: str, stretch: Stretch | None) -> np.ndarray:
+    """The values to write. No-data is NaN in floats, and 0 in whole numbers."""
+    if dtype == "float32":
+        return amplitude.astype(np.float32, copy=False)
+    if dtype == "uint8":
+        return (stretch or Stretch()).to_bytes(amplitude)
+    stretch = stretch or Stretch(65535)
+    return (65535 * (np.fmax(amplitude, 0) / stretch.white) ** stretch.gamma).clip(0, 65535).round().astype(np.uint16)
+
+
+def _copied(pixels: Raster, gain: float, dtype: str, stretch: Stretch | None) -> Path | None:
+    """The file behind `pixels`, if its bytes are already what would be written."""
+    if not isinstance(pixels, ImageFile) or gain != 1 or pixels.band or pixels.unit != "amplitude":
+        return None
+    file = pixels.file
+    named = file.path.suffix.lower() in _SUFFIXES.get(file.kind, ())
+    return file.path if named and (file.dtype, pixels.encoding) == (dtype, stretch) else None
+
 # %% ../../nbs/data/encoding.ipynb #faab6d7a
 @dataclass(frozen=True)
 class Encoding:
@@ -65,25 +84,6 @@ class Encoding:
         stretch = replace(data.stretch, clipped=True)
         return cls("uint8", None if stretch == Stretch() else stretch, chip_gain(data))
 
-    def stored(self, amplitude: np.ndarray) -> np.ndarray:
-        """The values to write. No-data is NaN in floats, and 0 in whole numbers."""
-        if self.dtype == "float32":
-            return amplitude.astype(np.float32, copy=False)
-        if self.dtype == "uint8":
-            return (self.stretch or Stretch()).to_bytes(amplitude)
-        stretch = self.stretch or Stretch(65535)
-        return (
-            (65535 * (np.fmax(amplitude, 0) / stretch.white) ** stretch.gamma).clip(0, 65535).round().astype(np.uint16)
-        )
-
-    def _copied(self, pixels: Raster, gain: float) -> Path | None:
-        """The file behind `pixels`, if its bytes are already what would be written."""
-        if not isinstance(pixels, ImageFile) or gain != 1 or pixels.band or pixels.unit != "amplitude":
-            return None
-        file = pixels.file
-        named = file.path.suffix.lower() in _SUFFIXES.get(file.kind, ())
-        return file.path if named and (file.dtype, pixels.encoding) == (self.dtype, self.stretch) else None
-
     def gain(self, scene: Scene) -> float:
         return self.chip_gain if scene.chip else 1.0
 
@@ -92,22 +92,20 @@ class Encoding:
         return ".tif" if self.dtype == "float32" else ".png"
 
     def suffix(self, pixels: Raster, gain: float) -> str:
-        if source := self._copied(pixels, gain):
+        if source := _copied(pixels, gain, self.dtype, self.stretch):
             return source.suffix.lower()
         return ".tif" if pixels.shape[0] * pixels.shape[1] > MAX_PNG_PIXELS else self.new_suffix
 
     def write(self, pixels: Raster, path: Path, gain: float = 1.0) -> None:
-        if source := self._copied(pixels, gain):
+        def stored(window: tuple[slice, slice]) -> np.ndarray:
+            return _stored(pixels[window] * np.float32(gain), self.dtype, self.stretch)
+
+        if source := _copied(pixels, gain, self.dtype, self.stretch):
             shutil.copyfile(source, path)
         elif path.suffix == ".png":
-            path.write_bytes(cv2.imencode(".png", self.stored(pixels[:, :] * np.float32(gain)), _PNG)[1].data)
+            path.write_bytes(cv2.imencode(".png", stored(np.s_[:, :]), _PNG)[1].data)
         else:
-            _write_tiff(
-                path,
-                pixels.shape,
-                self.dtype,
-                (self.stored(pixels[rows] * np.float32(gain)) for rows in strips(pixels.shape)),
-            )
+            _write_tiff(path, pixels.shape, self.dtype, map(stored, strips(pixels.shape)))
 
 # %% ../../nbs/data/encoding.ipynb #ecdd6f15
 def _write_tiff(path: Path, shape: tuple[int, ...], dtype: str, blocks: Iterable[np.ndarray]) -> None:

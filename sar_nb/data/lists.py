@@ -63,7 +63,7 @@ class Finder:
             )
         return [image for image in found.values() if image]
 
-
+# %% ../../nbs/data/lists.ipynb #e33cfd2d
 def list_lines(text: str) -> list[tuple[int, str]]:
     """The names in a list with their line numbers, without quotes, comments and blank lines."""
     lines = ((number, line.strip().strip('"').strip()) for number, line in enumerate(text.splitlines(), 1))

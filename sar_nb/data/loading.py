@@ -175,7 +175,7 @@ def _read(archive: Archive, reading: Reading) -> Dataset:
         hashes=hashes,
     )
 
-
+# %% ../../nbs/data/loading.ipynb #99e9f425
 def load(path: str | Path | None = None, reading: Reading = DEFAULT_READING) -> Dataset:
     """The data set in a folder, or the simulator's if there is no `path`."""
     if path is None:

@@ -98,7 +98,7 @@ class _Writer:
         _write_text(self.folder / home / split / (stem(name) + suffix), [write(page)])
         return None
 
-
+# %% ../../nbs/data/saving.ipynb #8abf9684
 def _write_text(path: Path, pieces: Iterable[str]) -> None:
     with path.open("w", encoding="utf-8", newline="\n") as file:
         file.writelines(pieces)

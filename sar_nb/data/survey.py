@@ -93,7 +93,7 @@ def _table(facts: dict[str, Any]) -> list[str]:
     width = max(len(row[0]) for row in rows)
     return [row[0].ljust(width) + "".join(f"{cell:>9}" for cell in row[1:]) for row in rows]
 
-
+# %% ../../nbs/data/survey.ipynb #ba058504
 def _sizes(sides: dict[str, Any]) -> str:
     texts = [
         f"{side} {size['min']:g} to {size['max']:g} px (median {size['median']:g})"

@@ -55,7 +55,7 @@ def _objects(element: Element, depth: int = 0) -> Iterator[Element]:
     for child in element:
         yield from [child] if _tag(child) == "object" else _objects(child, depth + 1)
 
-
+# %% ../../../nbs/data/formats/voc.ipynb #3a65b398
 def parse_voc(content: bytes) -> tuple[list[Mark], tuple[float, float] | None]:
     """The objects of one file, and the height and width that it states."""
     try:

@@ -86,7 +86,7 @@ def _splits(archive: Archive, settings: dict[str, Any], images: list[str]) -> di
                     splits[image] = list(dict.fromkeys([*splits.get(image, ()), split]))
     return splits
 
-
+# %% ../../../nbs/data/formats/yolo.ipynb #67ebbaa6
 def label_files(archive: Archive) -> list[str]:
     return row_files(archive)["yolo"]
 
