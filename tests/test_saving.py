@@ -227,11 +227,8 @@ def test_bad_arguments_are_named(tmp_path):
 
 
 def test_a_period_changes_the_order_of_work_and_not_a_byte(tmp_path):
-    class Periodic(Samples):
-        period = 120
-
     plain, made = measured(PLAIN, [PLAIN.splits[split][0] for split in SPLITS * 60]), []
-    periodic = Periodic(PLAIN, lambda index: made.append(index) or plain[index], plain.indices)
+    periodic = replace(plain, make=lambda index: made.append(index) or plain[index], period=120)
     assert tree(save(periodic, tmp_path / "a", "coco")) == tree(save(plain, tmp_path / "b", "coco"))
     assert made[48:52] == [48, 49, 120, 121]
 

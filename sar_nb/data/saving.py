@@ -132,7 +132,7 @@ def _tasks(split: str, new: bool, count: int, period: int) -> list[tuple[_Shard,
 def _write_shards(writer: _Writer, machine: Machine) -> list[_Shard]:
     """Write every image, and return the shards in the order of the images."""
     samples = writer.samples
-    tasks = _tasks("train", True, len(samples), getattr(samples, "period", 0))
+    tasks = _tasks("train", True, len(samples), samples.period)
     tasks += [task for split, names in writer.originals.items() for task in _tasks(split, False, len(names), 0)]
     shards = sorted(chain(*tasks), key=lambda shard: (shard.new, shard.split, shard.numbers.start))
     alone = not machine.ray_address and (len(samples) < _SMALL_JOB or worker_count(machine) == 1)
