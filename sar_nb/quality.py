@@ -30,11 +30,11 @@ from .generators.windows import materials_of
 from .study.cells import cell_key
 from .study.protocol import study_of
 
-# %% ../nbs/07_quality.ipynb #33d50aed
-def repainted(run: Run, name: str, **changes: Any) -> Samples:
-    """The samples that are scored, as a rival paints them, or as our model does with some changes to its sampling."""
+# %% ../nbs/07_quality.ipynb #f32a0dd4
+def repainted(run: Run, name: str, count: int, **changes: Any) -> Samples:
+    """The first `count` samples, as a rival paints them, or as our model does with some changes to its sampling."""
     how = Sampling(**run.params.only(Sampling) | changes)
-    originals = diffusion.originals(run)[: run.params.quality_images]
+    originals = diffusion.originals(run)[:count]
     drawn = {"sampling_steps": how.sampling_steps} if name in RIVALS else how.model_dump()
 
     def build(folder: Path) -> None:
@@ -49,9 +49,9 @@ def methods(run: Run) -> dict[str, Sequence[Sample]]:
     """The samples of each method in Table 3."""
     count, study = run.params.quality_images, study_of(run)
     sl, ba, ge = semantic_layout(materials_of(run), count, run.params.seed), pix2pix.stage(run), cleaning.stage(run)
-    rivals = {name: repainted(run, name) for name in RIVALS if run.params.rivals}
+    rivals = {name: repainted(run, name, count) for name in RIVALS if run.params.rivals}
     ours = {"sl": sl, "ba": ba, "ge-unfiltered": diffusion.stage(run), "ge": ge}
-    ours |= {"ge-blank": repainted(run, "blank", canvas="blank")} if run.params.rivals else {}
+    ours |= {"ge-blank": repainted(run, "blank", count, canvas="blank")} if run.params.rivals else {}
     ours["all"] = sl[: count // 4] + ba[: count // 4] + ge[: count - count // 4 * 2]
     return {name: samples[:count] for name, samples in ({"original": study.baseline} | rivals | ours).items()}
 
@@ -76,12 +76,13 @@ def stage(run: Run) -> list[dict[str, Any]]:
     """The rows of Table 3, which are also left in the run's `quality/table/quality.csv`."""
 
     def build(folder: Path) -> None:
-        swept = {f"strength-{strength}": strength for strength in STRENGTHS}
-        sets = methods(run) | {name: repainted(run, name, strength=strength) for name, strength in swept.items()}
         scorer, rows = Scorer(run), []
-        for name, samples in progress(sets.items(), "Scoring"):
-            training = _training(run, "ge" if name in swept else name)
-            rows.append({"method": name, "n": len(samples)} | scorer.scores(samples) | training)
+        for name, samples in progress(methods(run).items(), "Scoring"):
+            rows.append({"method": name} | scorer.scores(samples, run.params.inception) | _training(run, name))
+        for strength in STRENGTHS:
+            name = f"strength-{strength}"
+            samples = repainted(run, name, run.params.quality_images // 3 + 1, strength=strength)
+            rows.append({"method": name} | scorer.scores(samples, inception=False) | _training(run, "ge"))
         write_json(folder / "rows.json", rows)
         write_table(folder / "quality.csv", rows)
 

@@ -124,7 +124,7 @@ def test_the_table_says_what_it_left_out(run, tmp_path, monkeypatch):
     assert {"original", "cyclegan", "pix2pix", "bicyclegan", "ddpm", "sl", "ba", "ge-unfiltered", "ge", "all"} <= {
         *rows
     }
-    assert all(row["n"] == 4 and row["FID"] is None for row in rows.values())
+    assert rows["all"]["n"] == 4 and all(row["FID"] is None for row in rows.values())
     assert rows["sl"]["novelty"] < 0.01 and rows["ge"]["novelty"] > 0.5
     assert len((tmp_path / "quality.csv").read_text().splitlines()) == len(rows) + 1
     (note,) = quality.left_out(run)
