@@ -197,7 +197,7 @@ def _sample(rule: Rule, materials: Materials, stream: str, seed: int, index: int
 
 def samples_by(rule: Rule, materials: Materials, n: int, seed: int, stream: str) -> Samples:
     """`n` samples by a rule, each with at least one pasted object. Sets with different streams are independent."""
-    return Samples(materials.data, partial(_sample, rule, materials, stream, seed), range(n))
+    return Samples(materials.data, partial(_sample, rule, materials, stream, seed), range(n), len(materials))
 
 
 def semantic_layout(materials: Materials, n: int, seed: int, stream: str = "sl") -> Samples:

@@ -1,4 +1,5 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -32,3 +33,9 @@ def smoke_run(tmp_path_factory):
         if not (folder / "report.html").exists():
             assert main(["run", "--profile", "smoke", "--out", str(folder)]) == 0
     return folder
+
+
+@pytest.fixture
+def smoke_copy(smoke_run, tmp_path):
+    """The smoke run, moved to a folder that a test may write to."""
+    return shutil.copytree(smoke_run, tmp_path / "moved")

@@ -91,6 +91,8 @@ def shapes():
 def test_each_detector_overfits_a_few_images(name):
     samples, drawn = list(shapes()), iter(range(10**6))
     training = Training(updates=200 if name == "yolov5" else 60, batch=4, pretrained=False)
-    detector, _ = train_detector(Design(name, ("solid", "striped")), lambda _: samples[next(drawn) % 4], training, 0, pick_device())
+    detector, _ = train_detector(
+        Design(name, ("solid", "striped")), lambda _: samples[next(drawn) % 4], training, 0, pick_device()
+    )
     found = detector.predict(sample.image.astype(np.float32) for sample in samples)
     assert Evaluation(found, [sample.objects for sample in samples], 2).scores(0.5)["AP50"] > 95

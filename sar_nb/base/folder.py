@@ -57,7 +57,10 @@ FORMAT = 1
 def _record(path: Path) -> dict[str, Any]:
     if not (path / "run.json").exists():
         raise InputError(f"{path} is not a run folder: it has no run.json.")
-    record = read_json(path / "run.json")
+    try:
+        record = read_json(path / "run.json")
+    except ValueError:
+        record = None
     if not isinstance(record, dict) or "sar_nb_format" not in record:
         raise InputError(f"{path / 'run.json'} was not written by sar_nb. Choose a new or empty --out.")
     if record["sar_nb_format"] > FORMAT:
@@ -88,8 +91,8 @@ class Run:
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """Hold the folder, and bring its record up to date."""
+        known = _record(self.path) if (self.path / "run.json").exists() else {}
         with claim(self.path, self.source, "run.json"):
-            known = _record(self.path) if (self.path / "run.json").exists() else {}
             data, params = self.source and str(self.source), self.params.model_dump(mode="json")
             record = {"sar_nb_format": FORMAT, "data": data, "params": params}
             if any(known.get(name) != value for name, value in record.items()):

@@ -106,8 +106,10 @@ def stock_training(dataset: Path, scratch: Path, **options: Any) -> float:
     model.add_callback("on_train_start", lambda _: torch.set_num_threads(cpu_count()))
     for event in ("on_train_epoch_start", "on_train_epoch_end"):
         model.add_callback(event, lambda _: marks.append(time.perf_counter()))
+    threads = torch.get_num_threads()
     with without_albumentations():
         model.train(data=dataset / "data.yaml", project=scratch, device="cpu", val=False, plots=False, **options)
+    torch.set_num_threads(threads)
     return float(np.diff(marks)[::2].sum())
 
 
@@ -124,6 +126,7 @@ def training(count: int) -> Row:
         saved = load(folder)
         design, samples = Design("yolov5", saved.classes), measured(saved, saved.splits["train"])
         feed, schedule = FromSet(samples, trainable(saved), design), Training(updates=2 * count // 16)
+        torch.set_num_threads(cpu_count())
         _, ours = train_detector(design, feed, schedule, 0, torch.device("cpu"))
     return row("detector-training", f"2 passes over {count} simulated images", ours, "YOLO(...).train", theirs)
 

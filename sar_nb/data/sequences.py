@@ -23,6 +23,7 @@ class Samples(Sequence[Sample]):
     data: Dataset
     make: Callable[[int], Sample]
     indices: Sequence[int]
+    period: int = 0  # samples this far apart share a background, which a writer can use; 0 if none do
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -37,7 +38,7 @@ class Samples(Sequence[Sample]):
     def __getitem__(self, index: slice) -> "Samples": ...
     def __getitem__(self, index: int | slice) -> "Sample | Samples":
         if isinstance(index, slice):
-            return Samples(self.data, self.make, self.indices[index])
+            return Samples(self.data, self.make, self.indices[index], self.period)
         return self.make(self.indices[index])
 
     def __repr__(self) -> str:

@@ -47,6 +47,7 @@ def viewed(backdrop: Backdrop, warp: np.ndarray, extent: Window) -> Backdrop:
         for mask in (backdrop.cover, backdrop.usable)
     )
     pixels = warp_image(backdrop.pixels, warp, extent.width, extent.height)
+    usable = usable.view(bool) & ~np.isnan(pixels)  # interpolation spreads no-data by a pixel
     labels = labels_within([warp_label(label, warp) for label in backdrop.labels], extent)
     taken = tuple(_warped_window(window, warp) for window in backdrop.taken)
-    return Backdrop(pixels, cover, labels, usable.view(bool), backdrop.level, backdrop.scene, backdrop.origin, taken)
+    return Backdrop(pixels, cover, labels, usable, backdrop.level, backdrop.scene, backdrop.origin, taken)
