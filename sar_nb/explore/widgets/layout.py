@@ -55,6 +55,6 @@ class LayoutExplorer(Explorer):
         side = rule.box_size or box_side(max(cutout.extent[2:]))
         layout = rasterize(materials.ground(backdrop, cutout.label.category), side, rule.occupancy, rule.dispersion)
         picture = tinted(layout_picture(backdrop, layout, materials.data.stretch), layout, chances(layout, rule))
-        counts = f"{np.sum(~layout.edge)} interior boxes (green) and {np.sum(layout.edge)} edge boxes (red)"
+        counts = f"{np.sum(~layout.edge)} interior (green) and {np.sum(layout.edge)} at the edge (red)"
         key = "Brighter boxes are likelier to be filled, and blue ground is unusable."
-        return fitted(picture, 512), f"{backdrop.scene}: {counts} of {side} px. {key}"
+        return fitted(picture, 512), f"{backdrop.scene}, in boxes of {side} px: {counts}. {key}"

@@ -29,7 +29,7 @@ SIDE = 640
 
 
 def coloured(view: View, cover: np.ndarray, names: tuple[str, ...], tint: float) -> np.ndarray:
-    colours = colormaps["tab10"](np.arange(256) % 10, bytes=True)[:, :3]
+    colours = colormaps["tab10"](np.resize([0, 2, 1, 3, 4, 5, 6, 8, 9], 256), bytes=True)[:, :3]  # all but its grey
     colours[UNLABELLED] = 0
     view.picture = cv2.addWeighted(view.picture, 1 - tint / 3, fitted(colours[cover], SIDE), tint, 0)
     for row, index in enumerate(np.flatnonzero(np.bincount(cover.ravel())[: len(names)]), 1):
@@ -62,11 +62,11 @@ class MaskCorrector(Explorer):
         scene, tile = self.tiles[self.controls["scene"].value]
         strokes, pressed = self.corrections.strokes[scene], event["type"] == "mousedown"
         self.painting = event["buttons"] == 1 and (pressed or self.painting)
-        if self.painting:
+        if self.painting and event["boundingRectWidth"]:
             if pressed:
                 strokes.append(Stroke([], self.controls["brush"].value, self.controls["cover"].value))
-            scale = max(tile.width, tile.height) / SIDE
-            strokes[-1].points.append((tile.x + round(event["dataX"] * scale), tile.y + round(event["dataY"] * scale)))
+            x, y = (event[name] * tile.width / event["boundingRectWidth"] for name in ("relativeX", "relativeY"))
+            strokes[-1].points.append((tile.x + round(x), tile.y + round(y)))
             self.redraw()
 
     def undo(self) -> None:
