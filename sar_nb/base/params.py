@@ -26,7 +26,7 @@ class Protocol(Group):
     seed: int = knob(0, "The seed of the samples and the generators.", ge=0, lt=2**32)
     baseline_images: int = knob(1000, "The images composed as the baseline, for data made of chips.", smoke=16, ge=1)
     added_images: int = knob(500, "The images that each of the paper's synthetic sets adds.", smoke=8, ge=1)
-    study_size: int = knob(256, "The side of the study's images, for data made of chips.", ge=128, le=1024)
+    study_size: int = knob(256, "The side of the study's images, for data made of chips.", gpu=512, ge=128, le=1024)
     test_images: int = knob(
         400, "Score at most this many images of a validation or test set; 0 scores all.", smoke=12, cpu=0, gpu=0, ge=0
     )

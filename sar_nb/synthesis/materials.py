@@ -126,7 +126,11 @@ class Materials:
     placement: Placement = Placement()
 
     def __reduce__(self) -> tuple:
-        return type(self), (self.data, self.placement)
+        return (
+            type(self),
+            (self.data, self.placement),
+            {name: kept for name, kept in vars(self).items() if name == "stock"},
+        )
 
     @cached_property
     def stock(self) -> Stock:
