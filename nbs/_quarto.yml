@@ -18,7 +18,6 @@ format:
 website:
   title: sar_nb
   page-navigation: true
-  page-footer: The pictures in this handbook show simulated data. Code with a blue edge is part of the library.
   sidebar:
     style: docked
     search: true

@@ -103,12 +103,16 @@ def test_mstar_and_ssdd(real_data, untrained):
 
 def test_your_own_detector(smoke_run, tmp_path):
     shutil.copytree(smoke_run / "detector", "outputs/demo/detector")
+    searching, training = snippets("own_detector", "python")
+    exec(searching, made := {})
+    assert made["found"].boxes.shape[1:] == (4,)
     font = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf").read_bytes()
     put(tmp_path, "Ultralytics/Arial.ttf", font)  # which it would otherwise download
-    count = "\nassert isinstance(model.trainer.train_loader.dataset, Fresh) and model.trainer.last.exists()"
-    put(tmp_path, "train.py", NO_NETWORK + "\n".join(snippets("own_detector", "python")) + count)
+    count = "\nassert isinstance(model.trainer.train_loader.dataset, Fresh)"
+    put(tmp_path, "train.py", NO_NETWORK + training + count)
     offline = {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLO_CONFIG_DIR": str(tmp_path)}
     subprocess.run([sys.executable, "train.py"], env=os.environ | offline, check=True)
+    assert Path("runs/train/weights/last.pt").exists()
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="the sweep is a shell loop")

@@ -38,7 +38,10 @@ def handbook(tmp_path):
     put(run.path, "notebooks/.01_data.done", "key")
     exported = "#| export\ndef answer():\n    return 6 * 7"
     picture = "import matplotlib.pyplot as plt\n\nprint(answer())\nplt.plot([1, 2]);"
-    put_notebook(source, "index.ipynb", "# Home\n\n[Data](01_data.ipynb)", "#| default_exp home", exported, picture)
+    table = "import pandas as pd\n\npd.DataFrame({'class': ['```<b>tank']})"
+    put_notebook(
+        source, "index.ipynb", "# Home\n\n[Data](01_data.ipynb)", "#| default_exp home", exported, picture, table
+    )
     return source, run
 
 
@@ -48,7 +51,9 @@ def test_pages_show_what_was_executed(handbook, tmp_path):
     chapter, home = ((site / name).read_text() for name in ("01_data.html", "index.html"))
     assert "Wrote RUN/dataset" in chapter and "<math" in chapter and str(tmp_path) not in chapter
     assert "<code>42" in home and "answer" in home and "<img" in home and "Line2D" not in home
+    assert "```&lt;b&gt;tank" in home and "<table" in home
     assert "#|" not in home and "default_exp" not in home
+    assert "`quick`" not in home and "simulated data" in home
     check_target(site)
 
 

@@ -33,10 +33,11 @@ def with_values(cell: str, values: dict[str, Any]) -> str:
 def run_for(folder: Path, data: str | Path | None, params: dict[str, Any]) -> Run:
     name = Path(data).resolve().name if data else "demo"
     wanted = Run.at(folder / "outputs" / name, data, **params)
-    with suppress(InputError):
-        earlier = Run.open(Path("outputs", name))
-        if earlier.source == wanted.source and earlier.params.but(**params) == earlier.params:
-            return earlier
+    for path in (Path("outputs", name), wanted.path):
+        with suppress(InputError):
+            earlier = Run.open(path)
+            if earlier.source == wanted.source and earlier.params.but(**params) == earlier.params:
+                return earlier
     return wanted
 
 # %% ../../nbs/run/lab.ipynb #61bde174

@@ -32,7 +32,7 @@ def fitted(picture: np.ndarray, side: int) -> np.ndarray:
 # %% ../../../nbs/explore/widgets/drawing.ipynb #fa726790
 class View:
     def __init__(self, image: np.ndarray, stretch: Stretch, side: int = 512) -> None:
-        self.picture = cv2.cvtColor(fitted(stretch.to_bytes(image), side), cv2.COLOR_GRAY2RGB)
+        self.picture: np.ndarray = cv2.cvtColor(fitted(stretch.to_bytes(image), side), cv2.COLOR_GRAY2RGB)
         self.scale = side / max(image.shape)
 
     def write(self, text: str, x: int = 5, y: int = 15, colour: Colour = (255, 255, 255)) -> None:

@@ -8,13 +8,15 @@ __all__ = ['shown_code', 'mention_of', 'as_page']
 # %% ../../../nbs/run/publishing/pages.ipynb #1592db06
 import re
 from collections.abc import Mapping
+from itertools import takewhile
 
 import yaml
 from nbformat import NotebookNode
-from nbformat.v4 import new_raw_cell
+from nbformat.v4 import new_code_cell, new_raw_cell
 
 # %% ../../../nbs/run/publishing/pages.ipynb #fc59c55f
 _DIRECTIVE = re.compile(r"^#\s*\|\s*(\w+(?: [\w. ]+)?|eval:\s*false)\n?$\n?", re.MULTILINE)
+_FOLDED = "#| code-fold: true\n#| code-summary: {}\n"
 _IMPORTS = re.compile(r"(?:(?:from \S+ )?import (?:\([^)]*\)|[^\n(]+)\n*)+")
 
 
@@ -24,7 +26,7 @@ def shown_code(source: str) -> str:
     if "hide" in directives or not code:
         return ""
     if _IMPORTS.fullmatch(code):
-        return f"#| code-fold: true\n#| code-summary: Imports\n{code}"
+        return _FOLDED.format("Imports") + code
     return f"#| classes: exported\n{code}" if "export" in directives else code
 
 # %% ../../../nbs/run/publishing/pages.ipynb #583d7564
@@ -47,7 +49,17 @@ def _shown_output(output: NotebookNode, names: Mapping[str, str]) -> NotebookNod
             del output.data[kind]
         elif kind.startswith("text/"):
             output.data[kind] = neutral(output.data[kind])
+    if html := output.get("data", {}).pop("text/html", None):
+        fence = "`" * (3 + html.count("`"))
+        output.data = {"text/markdown": f"{fence}{{=html}}\n{html}\n{fence}"}
     return output
+
+# %% ../../../nbs/run/publishing/pages.ipynb #c0ca56bb
+def _with_folded_start(cells: list[NotebookNode]) -> list[NotebookNode]:
+    start = list(takewhile(lambda cell: cell.cell_type == "code" and not cell.outputs, cells[1:]))
+    shown = [re.sub(r"(?m)^#\|.*\n", "", cell.source) for cell in start if "#| echo: false" not in cell.source]
+    fold = [new_code_cell(_FOLDED.format("Setup") + "\n\n".join(shown))] if shown else []
+    return [cells[0], *fold, *cells[1 + len(start) :]]
 
 
 def as_page(notebook: NotebookNode, names: Mapping[str, str]) -> NotebookNode:
@@ -64,6 +76,6 @@ def as_page(notebook: NotebookNode, names: Mapping[str, str]) -> NotebookNode:
         front = yaml.safe_dump({"title": title, "subtitle": heading[2] or ""})
         first.source = first.source[heading.end() :]
         cells.insert(0, new_raw_cell(f"---\n{front}---"))
-    notebook.cells = [cell for cell in cells if cell.source.strip()]
+    notebook.cells = _with_folded_start([cell for cell in cells if cell.source.strip()])
     notebook.metadata = {"kernelspec": notebook.metadata.get("kernelspec", {})}
     return notebook
