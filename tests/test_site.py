@@ -26,7 +26,7 @@ def put_notebook(root, name, text, *cells):
 @pytest.fixture
 def handbook(tmp_path):
     """A folder of notebooks, and a run that has executed its one chapter."""
-    source, run = tmp_path / "checkout" / "nbs", Run.at(tmp_path / "night")
+    source, run = tmp_path / "checkout" / "nbs", Run.at(tmp_path / "night", profile="smoke")
     config = yaml.safe_load((NBS / "_quarto.yml").read_text())
     config["website"]["sidebar"]["contents"] = [{"section": "Chapters", "contents": ["01_data.ipynb"]}]
     put(source, "_quarto.yml", yaml.safe_dump(config))
@@ -53,7 +53,7 @@ def test_pages_show_what_was_executed(handbook, tmp_path):
     assert "<code>42" in home and "answer" in home and "<img" in home and "Line2D" not in home
     assert "```&lt;b&gt;tank" in home and "<table" in home
     assert "#|" not in home and "default_exp" not in home
-    assert "`quick`" not in home and "simulated data" in home
+    assert "This is a smoke run" in home and "simulated data" in home
     check_target(site)
 
 
@@ -77,12 +77,13 @@ def test_a_folder_of_the_users_is_not_replaced(handbook, tmp_path):
         ('<a href="other.ipynb">', "broken link"),
         ('<img src="../outside.html">', "broken link"),
         ('<script src="https://example.org/maths.js"></script>', "loads"),
+        ("<!-- never closed", "cut short"),
         ("<pre>/srv/night/dataset</pre>", "names /srv/night"),
     ],
 )
 def test_each_kind_of_fault_is_found(tmp_path, html, fault):
     put(tmp_path, "outside.html", "")
-    put(tmp_path, "site/other.html", '<h2 id="here"><a href="other.html#here"><a href="https://example.org">')
-    put(tmp_path, "site/index.html", html)
+    put(tmp_path, "site/other.html", '<h2 id="page-end"><a href="other.html#page-end"><a href="https://example.org">')
+    put(tmp_path, "site/index.html", f'{html}<i id="page-end">')
     (found,) = faults(tmp_path / "site", ["/srv/night"])
     assert fault in found

@@ -61,7 +61,7 @@ def notices(run: Run) -> dict[str, Any]:
         untrained = (
             "This is a smoke run. Its networks are all but untrained, so their pictures and scores mean nothing."
         )
-        said["announcement"] = {"content": untrained, "type": "warning", "position": "below-navbar"}
+        said["body-header"] = f"[{untrained}]{{.notice}}"
     return said
 
 # %% ../../nbs/run/site.ipynb #7868d0ba

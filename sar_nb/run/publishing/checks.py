@@ -11,7 +11,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from .pages import mention_of
+from .pages import PAGE_END, mention_of
 
 # %% ../../../nbs/run/publishing/checks.ipynb #4582d4bc
 class Page(HTMLParser):
@@ -35,6 +35,8 @@ def faults(site: Path, private: Iterable[str] = ()) -> Iterator[str]:
     pages = {path: Page(path) for path in sorted(site.rglob("*.html"))}
     for path, page in pages.items():
         name = path.relative_to(site)
+        if PAGE_END not in page.anchors:
+            yield f"{name} is cut short"
         for reference, loaded in dict.fromkeys(page.references):
             url = urlsplit(reference)
             if url.scheme or url.netloc:
