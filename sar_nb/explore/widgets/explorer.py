@@ -59,9 +59,8 @@ def slider(value: float, low: float, high: float, step: float = 1, live: bool = 
 # %% ../../../nbs/explore/widgets/explorer.ipynb #f4a2d27a
 class Explorer:
     def __init__(self, run: Run, **controls: widgets.ValueWidget) -> None:
-        self.run, self.controls = run, controls
+        self.run, self.controls, self.caption, self.message = run, controls, widgets.HTML(), widgets.HTML()
         self.picture = widgets.Image(format="jpeg", layout={"max_width": "100%", "object_fit": "contain"})
-        self.caption, self.message = widgets.HTML(), widgets.HTML()
         self.side = widgets.VBox([*controls.values(), self.message], layout={"width": "360px"})
         shown = widgets.VBox([widgets.Box([self.picture]), self.caption], layout={"flex": "1 1 520px"})
         self.widget = widgets.Box([self.side, shown], layout={"flex_flow": "row wrap", "grid_gap": "8px"})

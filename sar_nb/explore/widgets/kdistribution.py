@@ -19,7 +19,7 @@ from ...base.folder import Run
 from .drawing import close_view, joined
 from .explorer import Explorer, slider
 from ...generators.windows import materials_of
-from ...metrics.kdistribution import KLaw, fit_k
+from ...metrics.kdistribution import fit_k
 
 # %% ../../../nbs/explore/widgets/kdistribution.ipynb #a8901e6c
 def tails(intensities: Mapping[str, np.ndarray], looks: float, ceiling: float) -> np.ndarray:
