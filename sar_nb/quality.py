@@ -22,6 +22,7 @@ from .base.schema.generators import Quality, Sampling
 from .constraints import semantic_layout
 from .data.sequences import Samples
 from .data.types import Sample
+from .data.windows import in_windows
 from .generators.repainting import store_repainted
 from .generators.rivals import RIVALS, rival, rival_folder
 from .generators.scoring import Scorer, judge_of
@@ -47,13 +48,17 @@ def repainted(run: Run, name: str, count: int, **changes: Any) -> Samples:
 # %% ../nbs/07_quality.ipynb #f1952c92
 def methods(run: Run) -> dict[str, Sequence[Sample]]:
     """The samples of each method in Table 3."""
-    count, study = run.params.quality_images, study_of(run)
+    count, study = min(run.params.quality_images, run.params.added_images), study_of(run)
+    original = study.baseline
+    if not study.of_chips:  # measured scenes, cut to the size of the other sets
+        original = in_windows(study.data, study.data.splits["train"], run.params.study_size)
+        original = original[:: max(len(original) // count, 1)]
     sl, ba, ge = semantic_layout(materials_of(run), count, run.params.seed), pix2pix.stage(run), cleaning.stage(run)
     rivals = {name: repainted(run, name, count) for name in RIVALS if run.params.rivals}
-    ours = {"sl": sl, "ba": ba, "ge-unfiltered": diffusion.stage(run), "ge": ge}
+    ours: dict[str, Sequence[Sample]] = {"sl": sl, "ba": ba, "ge-unfiltered": diffusion.stage(run), "ge": ge}
     ours |= {"ge-blank": repainted(run, "blank", count, canvas="blank")} if run.params.rivals else {}
-    ours["all"] = sl[: count // 4] + ba[: count // 4] + ge[: count - count // 4 * 2]
-    return {name: samples[:count] for name, samples in ({"original": study.baseline} | rivals | ours).items()}
+    ours["all"] = [(sl, ba, ge, ge)[index % 4][index] for index in range(count)]
+    return {name: samples[:count] for name, samples in {"original": original, **rivals, **ours}.items()}
 
 
 def _training(run: Run, method: str) -> dict[str, Any]:

@@ -162,7 +162,7 @@ def test_painting_keeps_size_labels_and_no_data(samples):
     (first,), (same,), (other,) = (painter.paint([odd], seed) for seed in (0, 0, 1))
     assert np.array_equal(np.isnan(first.image), np.isnan(odd.image)) and first.objects == odd.objects
     assert np.array_equal(first.image[20:], same.image[20:]) and not np.array_equal(first.image[20:], other.image[20:])
-    assert first.image.dtype == np.float32 and 0 <= np.nanmin(first.image) and np.nanmax(first.image) <= 255
+    assert first.image.dtype == np.float32 and np.nanmin(first.image) >= 0 and np.nanmax(first.image) <= 255
 
 
 def test_pixels_that_are_not_numbers_are_an_error(samples):

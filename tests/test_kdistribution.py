@@ -54,7 +54,7 @@ def test_too_little_to_fit(values):
 def test_transfer_keeps_order_saturation_and_no_data():
     law = KLaw(1.0, 8.0)
     values = np.append(np.sort(np.minimum(law.draw(40_000, np.random.default_rng(0)), 3)), [0, np.nan])
-    moved = transfer(values, law, 1.0, ceiling=3)
+    moved = transfer(values, law, KLaw(1.0, 1.0), ceiling=3)
     assert (np.diff(moved[:-2]) >= 0).all() and (moved[values == 3] == 3).all()
     assert moved[-2] == 0 and np.isnan(moved[-1])
     assert fit_k(moved[:-2], 1, 3).shape == pytest.approx(1, rel=0.15)

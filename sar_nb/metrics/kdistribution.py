@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['STEP', 'GRID', 'SHAPES', 'KLaw', 'fit_moments', 'fit_censored', 'fit_k', 'transfer']
 
-# %% ../../nbs/metrics/kdistribution.ipynb #c26b9742
-from dataclasses import dataclass, replace
+# %% ../../nbs/metrics/kdistribution.ipynb #2b97ab37
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -100,14 +100,8 @@ def fit_k(intensity: np.ndarray, looks: float = 1.0, ceiling: float = np.inf) ->
     censored = ((intensity >= ceiling) | (intensity == 0)).any()
     return fit_censored(intensity, looks, ceiling) if censored else fit_moments(intensity, looks)
 
-# %% ../../nbs/metrics/kdistribution.ipynb #880d897f
-def transfer(intensity: np.ndarray, old: KLaw, shape: float, ceiling: float = np.inf) -> np.ndarray:
-    """Intensities that follow `old`, mapped to the K-distribution of another shape."""
-
-    def mapped(values: np.ndarray) -> np.ndarray:
-        return replace(old, shape=shape).quantile(old.cdf(values).clip(1e-6, 1 - 1e-6))
-
-    recorded = intensity > 0
-    middle = np.median(intensity[recorded])
-    moved = np.minimum(mapped(intensity) * middle / mapped(middle), ceiling)
-    return np.where(recorded & (intensity < ceiling), moved, intensity)
+# %% ../../nbs/metrics/kdistribution.ipynb #b1838766
+def transfer(intensity: np.ndarray, old: KLaw, new: KLaw, ceiling: float = np.inf) -> np.ndarray:
+    """Intensities that follow one law, mapped to follow another."""
+    moved = np.minimum(new.quantile(old.cdf(intensity).clip(1e-6, 1 - 1e-6)), ceiling)
+    return np.where((intensity > 0) & (intensity < ceiling), moved, intensity)

@@ -46,7 +46,7 @@ class Cleaning(Group):
     """How chapter 06 corrects and filters generated samples."""
 
     looks: float = knob(0.0, "The sensor's number of looks (L); 0 estimates it from open ground.", ge=0, le=100)
-    k_transfer: bool = knob(True, "Give generated objects the K shape of their class's real objects.")
+    k_transfer: bool = knob(True, "Give generated objects the K-distribution of their class's real objects.")
     min_retention: float = knob(0.5, "The share of each class that is kept, whatever the filter says.", ge=0, le=1)
 
 
