@@ -22,7 +22,7 @@ check: $(READY)
 export: $(READY)
 	$(BIN)/nbdev-clean --clear-all
 	$(BIN)/nbdev-export
-	$(BIN)/python -m sar_nb.run.readme
+	$(BIN)/jupyter nbconvert --log-level ERROR --to markdown --stdout nbs/index.ipynb | sed -E 's|\]\(([a-z0-9_/-]+\.[a-z]+)|](nbs/\1|g' > README.md
 
 # Needs Quarto. make docs RUN=outputs/my-run renders the handbook from your own run.
 docs: $(READY)

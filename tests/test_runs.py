@@ -66,7 +66,7 @@ def test_a_grid_tunes_on_validation_and_keeps_its_finished_cells(smoke_copy):
     assert [cell.name for cell in cells[:2]] == ["yolov5-baseline-0", "yolov5-baseline-1"]
     assert len(finished) == 4 and cells[0] not in finished and cells[2].setting == cells[3].setting
     assert before.items() <= stamps(smoke_copy).items()
-    assert "interval" in ablations.stage(run).verdicts()[0]["words"]
+    assert "interval" in ablations.verdicts(ablations.stage(run))[0]["words"]
 
 
 def test_gather_names_what_differs_between_runs(smoke_run, smoke_copy):

@@ -30,7 +30,9 @@ def show_layouts(materials: Materials, count: int = 8) -> Figure:
     """Layouts for an object of median size, on backdrops from the least usable to the most."""
     looked_at = np.unique(np.linspace(0, len(materials) - 1, 4 * count).astype(int))
     backdrops = sorted(map(materials.backdrop, looked_at), key=lambda backdrop: backdrop.usable.mean())
-    chosen = [backdrops[k] for k in np.unique((np.linspace(0, 1, count) ** 2 * (len(backdrops) - 1)).astype(int))]
+    spare = max(len(backdrops) - count, 0)  # most of them are skipped at the usable end
+    ranks = [k + spare * k**2 // (count - 1) ** 2 for k in range(min(count, len(backdrops)))]
+    chosen = [backdrops[k] for k in ranks]
     figure, cells = panels(len(chosen))
     for axes, backdrop in zip(cells, chosen):
         layout = materials.median_layout(backdrop)

@@ -37,7 +37,7 @@ img { max-width: 100% }
 section { overflow-x: auto }
 table { border-collapse: collapse; margin: 1rem 0; font-size: .9rem; font-variant-numeric: tabular-nums }
 th, td { padding: .15rem .8rem; border-bottom: 1px solid #e4e8ed; text-align: right; vertical-align: top }
-tbody th { text-align: left; font-weight: 500 }
+tbody th { font-weight: 500 }
 .answer { background: #eef4fb; border-left: 4px solid #2f6db5; padding: .4rem 1rem }
 </style>
 <h1>Did it help? {{ title }}</h1>
@@ -70,12 +70,14 @@ def answer(results: ablations.Results) -> list[str]:
     lines = [
         f"From {objects:,} labelled objects, the best on validation data was {best.detector} on the {best.arm} arm. "
         f"It scores AP {scored['AP']:.1f} and AP50 {scored['AP50']:.1f} on {scored['images']:,} test images.",
-        *(verdict["words"] for verdict in results.verdicts()),
+        *(verdict["words"] for verdict in ablations.verdicts(results)),
     ]
     if run.params.pretrained and any(
         cell.detector != "yolov5" and not found["pretrained"] for cell, found in results.cells.items()
     ):
         lines.append("The ImageNet weights could not be downloaded, so the ResNets started from scratch.")
+    if run.params.profile == "smoke":
+        lines.append("The smoke profile only proves that everything runs. Its scores mean nothing.")
     if len(run.params.seeds) < 2:
         lines.append("For intervals, run again with -p seeds 0,1,2 added. What is finished is kept.")
     return lines + ([] if run.source else ["The data is simulated, so these figures say nothing of real sensors."])
@@ -108,10 +110,11 @@ def sample_sections(run: Run) -> list[Section]:
     new = picture(gallery(export.samples_of(run)[:8], data), "New samples with their boxes")
     layouts = picture(show_layouts(study.materials), "Layouts")
     kept = table(retention_table(cleaning.findings(run), data.classes))
+    columns = "Matching is the share of labels that another detector confirms. Novelty is 0 for a copy of a chip."
     notes = Markup("<ul>{}</ul>").format(Markup().join(Markup("<li>{}</li>").format(note) for note in data.problems))
     return [
         Section(
-            "The new samples", f"The first of {run.params.n:,} in dataset/, by the {run.params.recipe} recipe.", [new]
+            "The new samples", f"dataset/ holds {run.params.n:,} like these, by the {run.params.recipe} recipe.", [new]
         ),
         Section("Layouts", "Interior boxes are green, edge boxes red, and unusable ground blue.", [layouts]),
         Section(
@@ -119,7 +122,7 @@ def sample_sections(run: Run) -> list[Section]:
             "Its three sets, and what cleaning kept.",
             [picture(gallery(paper, data, titles), "Samples"), kept],
         ),
-        Section("Image quality", " ".join(quality.left_out(run)), [table(rows.round(2))]),
+        Section("Image quality", " ".join([columns, *quality.left_out(run)]).replace("`", ""), [table(rows.round(2))]),
         Section("Notes on the data", "" if data.problems else "Nothing was skipped or repaired.", [notes]),
     ]
 

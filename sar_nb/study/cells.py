@@ -134,7 +134,7 @@ def trained(run: Run, detector: str = "yolov5", arm: str = "baseline", seed: int
     params = run.params
     cell = Cell(detector, arm, params.seed if seed is None else seed, params.settings[0] if arm in TUNED else "")
     if unfinished(run, [cell]):
-        simple = [other for other in params.arms if other not in (*TUNED, *GENERATED)]
+        simple = [other for other in reversed(params.arms) if other not in (*TUNED, *GENERATED)]
         later = [
             Cell(detector, other, params.seed + params.seeds[0]) for other in simple if detector in params.detectors
         ]

@@ -131,7 +131,7 @@ def respeckled(pixels: np.ndarray, share: float, rng: np.random.Generator) -> np
     """Amplitudes with `share`² of their power drawn anew."""
     spread = cv2.blur(pixels, (3, 3)) * (share * 0.75)
     real, imaginary = (spread * noise(pixels.shape, 0.8, rng) for _ in range(2))
-    return cv2.magnitude(math.sqrt(1 - share**2) * pixels + real, imaginary)
+    return np.sqrt((math.sqrt(1 - share**2) * pixels + real) ** 2 + imaginary**2)
 
 # %% ../../nbs/synthesis/variation.ipynb #5d4c2678
 def vary(cutout: Cutout, variation: Variation, rng: np.random.Generator) -> Cutout:
@@ -142,8 +142,8 @@ def vary(cutout: Cutout, variation: Variation, rng: np.random.Generator) -> Cuto
     pixels = np.where(unknown, np.float32(cutout.clutter), moved.pixels)
     if variation.speckle:
         pixels = respeckled(pixels, variation.speckle * (1 + speckle), rng)
-    tone = 1.7 * level + gamma * cv2.log(pixels / max(cutout.brightness, 1e-30) + 0.05)
+    tone = 1.7 * level + gamma * np.log(pixels / max(cutout.brightness, 1e-30) + 0.05)
     change = variation.fading * noise(pixels.shape, 2.0, rng) + variation.contrast * tone
-    pixels = pixels * cv2.exp(change * cv2.blur(moved.target.astype(np.float32), (3, 3)))
+    pixels = pixels * np.exp(change * cv2.blur(moved.target.astype(np.float32), (3, 3)))
     pixels[unknown] = np.nan
     return replace(moved, pixels=pixels)
