@@ -143,7 +143,7 @@ def _samples_folder(run: Run, seed: int | None) -> Path:
     wanted = key(run, seed)
 
     def build(folder: Path) -> None:
-        samples, rejects = reviewed(run, seed), defaultdict(list)
+        samples, rejects = reviewed(run, seed), defaultdict[int, list[Finding]](list)
         for finding in findings(run, seed):
             rejects[finding.sample] += [] if finding.kept else [finding]
 

@@ -38,7 +38,7 @@ from .synthesis.materials import Backdrop, Materials
 def emptied(backdrop: Backdrop, materials: Materials) -> tuple[Backdrop, np.ndarray]:
     """The backdrop with its objects forgotten, and which of its pixels show known ground."""
     known = ~np.isnan(backdrop.pixels)
-    usable = materials.stock.rule.allowed.any(axis=0)[backdrop.cover] & known
+    usable = materials.stock.rule.allowed[:, backdrop.cover].any(axis=0) & known
     for x, y, width, height in backdrop.taken:
         margin = 4 + max(width, height) // 4  # side lobes reach well beyond a label
         known[max(y - margin, 0) : max(y + height + margin, 0), max(x - margin, 0) : max(x + width + margin, 0)] = False

@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import astuple, replace
 from functools import partial
 
 import numpy as np
@@ -7,6 +7,7 @@ import torch
 
 from sar_nb import diffusion, pix2pix
 from sar_nb.base.errors import Diverged, InputError
+from sar_nb.base.folder import Run
 from sar_nb.base.params import Params
 from sar_nb.base.schema.synthesis import Placement
 from sar_nb.constraints import semantic_layout
@@ -20,8 +21,8 @@ from sar_nb.generators.repainting import Repaint, repaint
 from sar_nb.generators.samplers import ancestral, angle_of, few_steps
 from sar_nb.generators.store import read_samples, write_samples
 from sar_nb.generators.updates import Dice
-from sar_nb.generators.windows import Scale, mask_width, training_windows
-from sar_nb.metrics.clutter import clutter_of, open_tiles
+from sar_nb.generators.windows import Scale, mask_width, materials_of, training_windows
+from sar_nb.metrics.clutter import clutter_of, estimate_looks, open_tiles
 from sar_nb.models.training import fit
 from sar_nb.synthesis.materials import Materials
 
@@ -62,7 +63,8 @@ def test_backgrounds_measure_like_their_scenes_and_differ_with_the_seed(material
     )
     grounds = [each.usable for each in new]
     real, made = (clutter_of(open_tiles([each.pixels for each in chosen], grounds), 1) for chosen in (old, new))
-    assert (made.enl, made.shape, made.correlation) == pytest.approx((real.enl, real.shape, real.correlation), rel=0.2)
+    assert (made.enl, made.correlation) == pytest.approx((real.enl, real.correlation), rel=0.2)
+    assert 1 / made.shape == pytest.approx(1 / real.shape, abs=0.025)  # simulated grass has almost no texture
     for lender, first, second in zip(old, new, again):
         if (ground := first.usable).any():
             assert abs(np.corrcoef(first.pixels[ground], second.pixels[ground])[0, 1]) < 0.2
@@ -202,3 +204,15 @@ def test_an_interrupted_store_goes_on(samples, tmp_path):
     for index, stored in enumerate(read_samples(tmp_path, samples.data)):
         assert stored.provenance(samples.classes) == samples[index % 8].provenance(samples.classes)
         assert np.array_equal(stored.parts(), samples[index % 8].parts())
+
+
+@pytest.mark.parametrize("name, benchmark", [("mstar", "mstar-10"), ("ssdd", "ssdd-47")])
+def test_backgrounds_measure_like_real_clutter(real_data, tmp_path, name, benchmark):
+    run = Run.at(tmp_path, real_data / name, benchmark=benchmark, background_steps=100, background_width=8)
+    materials, artist = materials_of(run), pix2pix.trained(run)
+    old = [materials.backdrop(k * len(materials) // 58) for k in range(58)]
+    new = [pix2pix.new_backdrop(artist, each, materials, np.random.default_rng(k)) for k, each in enumerate(old)]
+    grounds = [first.usable & second.usable for first, second in zip(old, new)]
+    real, made = (open_tiles([each.pixels for each in chosen], grounds) for chosen in (old, new))
+    looks = estimate_looks(real)
+    assert astuple(clutter_of(made, looks)) == pytest.approx(astuple(clutter_of(real, looks)), rel=0.2)

@@ -54,7 +54,7 @@ def findings_in(sample: Sample, index: int, found: Detections, threshold: float)
 
 # %% ../../nbs/generators/findings.ipynb #0e44f4c8
 def spare_classes(findings: Sequence[Finding], share: float) -> list[Finding]:
-    classes, spared = defaultdict(list), set[str]()
+    classes, spared = defaultdict[int, list[Finding]](list), set[str]()
     for finding in findings:
         classes[finding.category] += [] if finding.reason == UNLABELLED else [finding]
     for members in classes.values():

@@ -94,7 +94,7 @@ class Denoiser(nn.Module):
 
         super().__init__()
         self.fold = fold
-        self.unet = UNet2DModel(
+        self.unet: Any = UNet2DModel(
             in_channels=(1 + conditions) * fold**2,
             out_channels=fold**2,
             block_out_channels=(width, width),

@@ -8,6 +8,7 @@ __all__ = ['STEPS', 'Velocity', 'angle_of', 'ancestral', 'dpm_solver', 'few_step
 # %% ../../nbs/generators/samplers.ipynb #77fc2cc6
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
@@ -32,7 +33,7 @@ def ancestral(velocity: Velocity, noise: Tensor, generator: torch.Generator | li
     """DDPM (Ho et al., arXiv 2006.11239), in `STEPS` steps. A list gives each image its own generator."""
     from diffusers import DDPMScheduler
 
-    scheduler = DDPMScheduler(
+    scheduler: Any = DDPMScheduler(
         trained_betas=_betas(), prediction_type="v_prediction", variance_type="fixed_large", clip_sample=False
     )
     image = noise
@@ -46,7 +47,7 @@ def dpm_solver(velocity: Velocity, noise: Tensor, steps: int = 20) -> Tensor:
     from diffusers import DPMSolverMultistepScheduler
 
     betas = _betas().clip(max=0.999)  # it works in the logarithm of the signal, which must not be zero
-    scheduler = DPMSolverMultistepScheduler(trained_betas=betas, prediction_type="v_prediction")
+    scheduler: Any = DPMSolverMultistepScheduler(trained_betas=betas, prediction_type="v_prediction")
     scheduler.set_timesteps(steps)
     image = noise
     for step in scheduler.timesteps:

@@ -127,6 +127,6 @@ def _cover(sample: Sample, scorer: Scorer) -> np.ndarray:
 
 def _ground(scorer: Scorer, samples: list[Sample]) -> dict[str, float]:
     rule = materials_of(scorer.run).stock.rule
-    grounds = [rule.allowed.any(axis=0)[_cover(sample, scorer)] & open_around(sample.parts()) for sample in samples]
+    grounds = [rule.allowed[:, _cover(sample, scorer)].any(axis=0) & open_around(sample.parts()) for sample in samples]
     clutter = clutter_of(open_tiles([sample.image for sample in samples], grounds), scorer.looks)
     return {"ENL": clutter.enl, "K_shape": clutter.shape, "correlation_px": clutter.correlation}

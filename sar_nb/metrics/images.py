@@ -55,7 +55,8 @@ def inception_score(chances: np.ndarray, splits: int = 10) -> tuple[float, float
 # %% ../../nbs/metrics/images.ipynb #04f8f2fc
 def frechet_distance(first: np.ndarray, second: np.ndarray) -> float:
     """FID between two sets of features, each (images, features)."""
-    a, b = (np.linalg.qr((rows - rows.mean(0)) / np.sqrt(len(rows) - 1), mode="r") for rows in (first, second))
+    centred = [(rows - rows.mean(0)) / np.sqrt(len(rows) - 1) for rows in (first, second)]
+    a, b = (np.asarray(np.linalg.qr(rows, mode="r")) for rows in centred)
     shift = np.square(first.mean(0) - second.mean(0)).sum()
     return float(shift + np.square(a).sum() + np.square(b).sum() - 2 * np.linalg.norm(a @ b.T, "nuc"))
 

@@ -13,7 +13,13 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import gammainc, gammaln, kve
 
-# %% ../../nbs/metrics/kdistribution.ipynb #faab6d7a
+# %% ../../nbs/metrics/kdistribution.ipynb #9f513e29
+def _log_bessel(order: float, x: np.ndarray) -> np.ndarray:
+    """ln K(x). Where a high order overflows, Debye's expansion takes over."""
+    exact, radius = np.log(kve(order, x)) - x, np.hypot(order, x)
+    return np.where(np.isfinite(exact), exact, np.log(np.pi / 2 / radius) / 2 - radius + order * np.arcsinh(order / x))
+
+
 @dataclass(frozen=True)
 class KLaw:
     """A K-distribution of intensity, which is amplitude squared."""
@@ -28,7 +34,7 @@ class KLaw:
         if np.isinf(shape):
             return np.exp(looks * np.log(scaled) - scaled - gammaln(looks)) / intensity
         root = 2 * np.sqrt(shape * scaled)
-        bessel = np.log(kve(shape - looks, root)) - root
+        bessel = _log_bessel(abs(shape - looks), root)
         return 2 * np.exp((looks + shape) * np.log(root / 2) + bessel - gammaln(looks) - gammaln(shape)) / intensity
 
     def cdf(self, intensity: np.ndarray) -> np.ndarray:

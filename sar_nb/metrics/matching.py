@@ -51,7 +51,7 @@ def _size(cutout: Cutout) -> np.ndarray:
 
 def _centred(cutout: Cutout, height: int, width: int) -> np.ndarray:
     x, y, across, down = cv2.boundingRect(cutout.target.view(np.uint8))
-    move = np.float32([(1, 0, (width - across) // 2 - x), (0, 1, (height - down) // 2 - y)])
+    move = np.array([(1, 0, (width - across) // 2 - x), (0, 1, (height - down) // 2 - y)], float)
     pixels = cv2.warpAffine(cutout.pixels, move, (width, height), flags=cv2.INTER_NEAREST, borderValue=(np.nan,))
     return np.nan_to_num(pixels, nan=cutout.clutter)
 
