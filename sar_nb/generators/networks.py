@@ -9,7 +9,7 @@ __all__ = ['Network', 'seeded', 'keep_weights', 'with_weights', 'UNet', 'Critic'
 from collections.abc import Callable
 from itertools import product
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 from safetensors.torch import load
@@ -94,7 +94,7 @@ class Denoiser(nn.Module):
 
         super().__init__()
         self.fold = fold
-        self.unet: Any = UNet2DModel(
+        unet = cast(Any, UNet2DModel)(
             in_channels=(1 + conditions) * fold**2,
             out_channels=fold**2,
             block_out_channels=(width, width),
@@ -104,13 +104,14 @@ class Denoiser(nn.Module):
             mid_block_type=None,
             norm_num_groups=1,
         )
-        for module in list(self.unet.modules()):
+        for module in list(unet.modules()):
             for name, child in module.named_children():
                 if isinstance(child, nn.GroupNorm):
                     setattr(module, name, nn.Identity())
                 elif name == "conv2":
                     nn.init.zeros_(child.weight)
-        self.unet.conv_act = nn.Identity()
+        unet.conv_act = nn.Identity()
+        self.unet = unet
 
     def forward(self, noisy: Tensor, condition: Tensor, step: Tensor) -> Tensor:
         folded = _folded(torch.cat([noisy, condition], 1), self.fold)
