@@ -7,11 +7,8 @@ __all__ = ['STRENGTHS', 'repainted', 'methods', 'key', 'stage', 'left_out', 'pub
 
 # %% ../nbs/07_quality.ipynb #1e59fc1c
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from . import cleaning, diffusion, pix2pix
 from .base.files import read_json, write_json
