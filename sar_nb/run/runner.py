@@ -12,6 +12,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -88,7 +89,7 @@ def run_chapters(run: Run) -> None:
 # %% ../../nbs/run/runner.ipynb #16638349
 def run_handbook(run: Run) -> None:
     """Run every chapter, and write `report.html`."""
-    study_of(run).materials.backdrop(0)
+    replace(study_of(run).materials).backdrop(0)  # on a copy, whose cut-outs are freed for the chapters
     with run.claimed():
         run_chapters(run)
         from sar_nb.run.report import write_report  # it loads PyTorch, whose memory the chapters can use until now

@@ -84,7 +84,7 @@ class Pose:
 MARGIN = 8
 
 
-@lru_cache(2048)
+@lru_cache(512)
 def _layers(cutout: Cutout) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     known = ~np.isnan(cutout.pixels)
     masks = np.dstack([cutout.target, cutout.shadow, known, known]).view(np.uint8) * np.uint8(255)
