@@ -160,7 +160,7 @@ def place_anywhere(backdrop: Backdrop, materials: Materials, rng: np.random.Gene
 def on_open_ground(ground: np.ndarray, cutout: Cutout, x: int, y: int, occupancy: float) -> bool:
     """Whether a footprint at `x`, `y` has the target's centre, and enough of the rest, on this ground."""
     under = ground[max(y, 0) : max(y + cutout.extent[3], 0), max(x, 0) : max(x + cutout.extent[2], 0)]
-    return stands_on(ground, cutout, x, y) and np.count_nonzero(under) > occupancy * under.size
+    return stands_on(ground, cutout, x, y) and int(np.count_nonzero(under)) > occupancy * under.size
 
 
 def scatter(backdrop: Backdrop, materials: Materials, rng: np.random.Generator) -> Sample:

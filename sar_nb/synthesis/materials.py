@@ -90,7 +90,9 @@ class Stock:
         groups = [tuple(item for item in objects if item.label.category == k) for k in range(len(data.classes))]
         floor = float(np.median([cutout.brightness for cutout in objects])) / 50
         rule = GroundRule.learn(data, objects, placement.allowed_cover)
-        return cls(objects, tuple(filter(None, groups)), rule, floor, coupling(objects, floor), overhang(objects))
+        return cls(
+            objects, tuple(filter(None, groups)), rule, floor, round(coupling(objects, floor)), overhang(objects)
+        )
 
     def draw(self, rng: np.random.Generator, count: int) -> list[Cutout]:
         """Cut-outs drawn at random, with every class equally likely."""
