@@ -46,7 +46,10 @@ class KExplorer(Explorer):
     def __init__(self, run: Run) -> None:
         self.generated, self.pasted = diffusion.stage(run), diffusion.originals(run)
         self.estimate, self.stretch = cleaning.sensor_looks(materials_of(run)), self.pasted.data.stretch
-        self.shapes = cache(partial(cleaning.class_shapes, self.pasted[:100], ceiling=self.stretch.ceiling))
+        self.made, self.real = (
+            cache(partial(cleaning.class_laws, samples[:100], ceiling=self.stretch.ceiling))
+            for samples in (self.generated, self.pasted)
+        )
         super().__init__(
             run,
             sample=slider(0, 0, len(self.generated) - 1, live=False),
@@ -58,7 +61,7 @@ class KExplorer(Explorer):
         looks, generated, ceiling = looks or self.estimate, self.generated[sample], self.stretch.ceiling
         versions = {"Pasted": self.pasted[sample], "Generated": generated}
         if k_transfer:
-            versions["Corrected"] = cleaning.corrected(generated, self.shapes(looks), looks, ceiling)
+            versions["Corrected"] = cleaning.transferred(generated, self.made(looks), self.real(looks), ceiling)
         parts = generated.parts()
         number = np.bincount(parts[parts > 0]).argmax()
         label, pixels, tiles = generated.objects[number - 1], np.flatnonzero(parts == number), []
@@ -68,6 +71,6 @@ class KExplorer(Explorer):
             tiles.append(view.picture)
         chart = tails({name: cleaning.intensity_of(each, pixels) for name, each in versions.items()}, looks, ceiling)
         caption = f"{self.pasted.classes[label.category]}, {len(pixels)} pixels, fitted with L = {looks:g}."
-        if shape := self.shapes(looks).get(label.category):
-            caption += f" The real objects of its class have ν = {shape:.2g}."
+        if law := self.real(looks).get(label.category):
+            caption += f" The real objects of its class have ν = {law.shape:.2g}."
         return joined([joined(tiles), chart], 0), caption
