@@ -33,7 +33,7 @@ WORKER_ENVIRONMENT = {
     "SAR_NB_QUIET": "1",
     "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",  # loky otherwise restarts a worker whose caches have filled
     # glibc otherwise hands each large array back to the system, and faults it in again at the next step
-    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+    "MALLOC_TRIM_THRESHOLD_": str(2**28),
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
 }
 
