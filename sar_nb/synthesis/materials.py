@@ -116,8 +116,8 @@ def prepare(scene: Scene, window: Window, stock: Stock) -> Backdrop:
     level = max(cv2.mean(pixels, usable.view(np.uint8))[0], stock.floor)
     return Backdrop(pixels, cover, labels, usable, level, scene.name, (window.x, window.y), tuple(taken))
 
-# %% ../../nbs/synthesis/materials.ipynb #4ecd9973
-CACHED_PIXELS = 60_000_000
+# %% ../../nbs/synthesis/materials.ipynb #2e977336
+CACHED_PIXELS = 45_000_000
 
 # %% ../../nbs/synthesis/materials.ipynb #5807f6ac
 @dataclass(frozen=True, eq=False)

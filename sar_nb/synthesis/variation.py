@@ -44,7 +44,9 @@ class Variation:
         variety, direction = min(max((spread - 0.2) / 0.3, 0), 1), shadow_direction(some)
         if direction and max(map(abs, direction)) > 0.96:  # images are nearly always aligned with range
             direction = (round(direction[0]), round(direction[1]))
-        whole = cls(direction, variety, speckle=cls.speckle * (1 - variety))
+        need = min(math.sqrt(100 * len(set(classes)) / len(objects)), 1)
+        amounts = (cls.degrees, cls.speckle * (1 - variety), cls.fading, cls.contrast)
+        whole = cls(direction, need * variety, True, *(need * amount for amount in amounts))
         fields: dict[str, Any] = {{"turn": "degrees", "zoom": "variety"}.get(part, part): 0 for part in without}
         return replace(whole, **{name: value for name, value in fields.items() if hasattr(whole, name)})
 
