@@ -16,7 +16,7 @@ class Training(Group):
 
     updates: int = knob(900, "The number of optimiser steps.", smoke=3, cpu=1800, gpu=10_000, ge=1)
     batch: int = knob(16, "The crops in each update.", smoke=4, ge=2)
-    crop: int = knob(128, "The side of a training crop in pixels.", cpu=192, gpu=384, ge=64, multiple_of=32)
+    crop: int = knob(128, "The side of a training crop in pixels.", cpu=192, gpu=320, ge=64, multiple_of=32)
     scale: float = knob(0.0, "Resize images by this for the detector; 0 fits the objects to the crop.", ge=0, le=4)
     network: Literal["slim", "full"] = knob("slim", "YOLOv5n and ResNet-18, or YOLOv5s and ResNet-50.", gpu="full")
     pretrained: bool = knob(True, "Start ResNets from ImageNet weights, which are downloaded once.", smoke=False)
