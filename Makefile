@@ -20,7 +20,8 @@ check: $(READY)
 
 # After editing a notebook: strip its outputs, and write sar_nb/ and README.md from it.
 export: $(READY)
-	$(BIN)/nbdev-clean --clear-all
+	grep -rl --include='*.ipynb' '"output_type"' nbs | xargs -r $(BIN)/jupyter nbconvert --clear-output --inplace
+	$(BIN)/nbdev-clean
 	$(BIN)/nbdev-export
 	$(BIN)/jupyter nbconvert --log-level ERROR --to markdown --stdout nbs/index.ipynb | sed -E 's|\]\(([a-z0-9_/-]+\.[a-z]+)|](nbs/\1|g' > README.md
 

@@ -44,6 +44,11 @@ def test_a_run_leaves_its_results(smoke_run):
     assert not [path for path in smoke_run.rglob("*") if path.suffix in (".pt", ".pth", ".pkl") or "draft" in path.name]
 
 
+@pytest.mark.parametrize("chapter", chapters(), ids=lambda path: path.stem)
+def test_each_chapter_has_a_parameters_cell(chapter):
+    assert {"data", "out", "profile"} <= set(papermill.inspect_notebook(chapter))
+
+
 def test_the_report_needs_no_other_file(smoke_run):
     page = (smoke_run / "report.html").read_text()
     sources = re.findall(r'(?:src|href)="(.{10})', page)
