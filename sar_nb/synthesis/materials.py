@@ -173,16 +173,6 @@ class Materials:
         """The median level of the training scenes' usable ground."""
         return float(np.median([self.backdrop(k * len(self) // 16).level for k in range(16)]))
 
-    def clutter(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-        """A patch of usable ground from some backdrop, with a mean of 1. It is flat if none is found."""
-        for pick, down, across in rng.random((20, 3)).tolist():
-            backdrop = self.backdrop(int(pick * len(self)))
-            y, x = int(down * (len(backdrop.usable) - shape[0])), int(across * (backdrop.usable.shape[1] - shape[1]))
-            window = np.s_[y : y + shape[0], x : x + shape[1]]
-            if np.count_nonzero(backdrop.usable[window]) == shape[0] * shape[1]:
-                return backdrop.pixels[window] / max(cv2.mean(backdrop.pixels[window])[0], self.stock.floor)
-        return np.ones(shape, np.float32)
-
     def ground(self, backdrop: Backdrop, category: int) -> np.ndarray:
         """The backdrop's usable ground for one class."""
         allowed = self.stock.rule.allowed[category]
@@ -197,10 +187,6 @@ class Materials:
         if (key := (side, id(ground))) not in backdrop.memo:
             backdrop.memo[key] = rasterize(ground, side, rule.occupancy, rule.dispersion)
         return backdrop.memo[key]
-
-    def layouts(self, backdrop: Backdrop) -> list[Layout]:
-        """All the backdrop's layouts, from the smallest boxes to the largest."""
-        return list(dict.fromkeys(self.layout(backdrop, cutout) for cutout in self.cutouts))
 
     def median_layout(self, backdrop: Backdrop) -> Layout:
         """The layout for an object of median size."""
