@@ -1458,6 +1458,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                        'sar_nb/synthesis/materials.py'),
                                             'sar_nb.synthesis.materials.Stock.of': ( 'synthesis/materials.html#stock.of',
                                                                                      'sar_nb/synthesis/materials.py'),
+                                            'sar_nb.synthesis.materials._places_in': ( 'synthesis/materials.html#_places_in',
+                                                                                       'sar_nb/synthesis/materials.py'),
                                             'sar_nb.synthesis.materials.coupling': ( 'synthesis/materials.html#coupling',
                                                                                      'sar_nb/synthesis/materials.py'),
                                             'sar_nb.synthesis.materials.overhang': ( 'synthesis/materials.html#overhang',

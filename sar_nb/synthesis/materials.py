@@ -119,6 +119,15 @@ def prepare(scene: Scene, window: Window, stock: Stock) -> Backdrop:
 # %% ../../nbs/synthesis/materials.ipynb #2e977336
 CACHED_PIXELS = 45_000_000
 
+
+def _places_in(data: Dataset, size: int) -> list[tuple[Scene, Window, int]]:
+    """Each backdrop's scene, its tile, and its number within the tile."""
+    scenes = [scene for scene in data.splits["train"] if not scene.chip]
+    if not scenes:
+        raise InputError(f"{data.root}: the training split has no scene to paste on. Add some to scenes/.")
+    tiles = [(scene, tile) for scene in scenes for tile in cover_with(scene.pixels.shape, max(size, 1024))]
+    return [(scene, tile, k) for scene, tile in tiles for k in range(len(cover_with((tile.height, tile.width), size)))]
+
 # %% ../../nbs/synthesis/materials.ipynb #5807f6ac
 @dataclass(frozen=True, eq=False)
 class Materials:
@@ -144,13 +153,7 @@ class Materials:
 
     @cached_property
     def _places(self) -> list[tuple[Scene, Window, int]]:
-        size, scenes = self.placement.size, [scene for scene in self.data.splits["train"] if not scene.chip]
-        if not scenes:
-            raise InputError(f"{self.data.root}: the training split has no scene to paste on. Add some to scenes/.")
-        tiles = [(scene, tile) for scene in scenes for tile in cover_with(scene.pixels.shape, max(size, 1024))]
-        return [
-            (scene, tile, k) for scene, tile in tiles for k in range(len(cover_with((tile.height, tile.width), size)))
-        ]
+        return _places_in(self.data, self.placement.size)
 
     @cached_property
     def _prepared(self) -> Callable[[Scene, Window], list[Backdrop]]:
