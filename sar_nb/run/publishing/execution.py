@@ -11,8 +11,8 @@ import os
 import re
 import sys
 import traceback
-from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Mapping
+from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -48,17 +48,23 @@ HEAVY = (
 )
 
 
-def execute_all(notebooks: Mapping[Path, dict[str, Any]]) -> list[Path]:
-    """Execute notebooks in place with their parameters, one for each core. Returns those that failed."""
+def _exit_codes(notebooks: Mapping[Path, dict[str, Any]]) -> Iterator[tuple[Path, int]]:
     context: Any = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
     context.set_forkserver_preload(list(HEAVY))
+    waiting = list(notebooks)
+    running: dict[Path, Any] = {}
+    while waiting or running:
+        while waiting and len(running) < min(cpu_count(), 8):
+            path = waiting.pop(0)
+            running[path] = context.Process(target=_execute, args=(path, notebooks[path]))
+            running[path].start()
+        wait([process.sentinel for process in running.values()], timeout=1)
+        for path in [path for path, process in running.items() if not process.is_alive()]:
+            yield path, running.pop(path).exitcode
 
-    def succeeds(path: Path) -> bool:
-        process = context.Process(target=_execute, args=(path, notebooks[path]))
-        process.start()
-        process.join()
-        return process.exitcode == 0
 
-    with patch.dict(os.environ, WORKER_ENVIRONMENT), ThreadPoolExecutor(min(cpu_count(), 8)) as pool:
-        done = progress(pool.map(succeeds, notebooks), "Executing", total=len(notebooks), unit="notebook")
-        return [path for path, well in zip(notebooks, list(done)) if not well]
+def execute_all(notebooks: Mapping[Path, dict[str, Any]]) -> list[Path]:
+    """Execute notebooks in place with their parameters, one for each core. Returns those that failed."""
+    with patch.dict(os.environ, WORKER_ENVIRONMENT):
+        done = progress(_exit_codes(notebooks), "Executing", total=len(notebooks), unit="notebook")
+        return sorted(path for path, code in done if code)
