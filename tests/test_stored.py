@@ -13,7 +13,7 @@ from sar_nb.models.detector import Design
 from sar_nb.models.training import save_tensors
 
 FORMAT_1 = Path(__file__).parent / "stored" / "format-1"
-LAYOUTS = {"yolov5": "a0dccde50df9", "retinanet": "4a21c65e5b70", "vfnet": "7d5cadbf36ed"}
+LAYOUTS = {"yolov5": "a0dccde50df9", "retinanet": "4a21c65e5b70", "vfnet": "0b8d8d7ab987"}
 
 
 def test_a_format_1_run_opens_with_its_detector(tmp_path):

@@ -35,6 +35,7 @@ WORKER_ENVIRONMENT = {
     # glibc otherwise hands each large array back to the system, and faults it in again at the next step
     "MALLOC_TRIM_THRESHOLD_": str(2**28),
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # transparent huge pages
 }
 
 

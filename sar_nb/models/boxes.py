@@ -29,7 +29,7 @@ class Targets(NamedTuple):
 
 
 class Outputs(NamedTuple):
-    """What a network says of each place. Everything is float32."""
+    """What a network says of each place. Boxes and logits are float32."""
 
     boxes: Tensor  # (images, places, 4), in pixels
     logits: Tensor  # (images, places, classes)
@@ -75,8 +75,9 @@ def _areas(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
     return shared, (a1 - a0) * (b1 - b0) + ((x1 - x0) * (y1 - y0) + 1e-7) - shared
 
 
-def _hull(first: Tensor, second: Tensor) -> Tensor:
-    return first[..., 2:].maximum(second[..., 2:]) - first[..., :2].minimum(second[..., :2])
+def _hull(first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+    (a0, b0, a1, b1), (x0, y0, x1, y1) = first.unbind(-1), second.unbind(-1)
+    return a1.maximum(x1) - a0.minimum(x0), b1.maximum(y1) - b0.minimum(y0)
 
 
 def iou(first: Tensor, second: Tensor) -> Tensor:
@@ -84,14 +85,15 @@ def iou(first: Tensor, second: Tensor) -> Tensor:
 
 
 def generalised_iou(first: Tensor, second: Tensor) -> Tensor:
-    (shared, union), (width, height) = _areas(first, second), _hull(first, second).unbind(-1)
+    (shared, union), (width, height) = _areas(first, second), _hull(first, second)
     return shared / union - 1 + union / (width * height + 1e-7)
 
 
 def complete_iou(first: Tensor, second: Tensor) -> Tensor:
-    plain, sizes = iou(first, second), [box[..., 2:] - box[..., :2] for box in (first, second)]
-    apart = (first[..., :2] + sizes[0] / 2) - (second[..., :2] + sizes[1] / 2)
-    slopes = [(size[..., 0] / (size[..., 1] + 1e-7)).atan() for size in sizes]
-    aspect = (2 / math.pi * (slopes[0] - slopes[1])).square()
+    (a0, b0, a1, b1), (x0, y0, x1, y1) = first.unbind(-1), second.unbind(-1)
+    plain, (width, height) = iou(first, second), _hull(first, second)
+    apart = ((a0 + a1) / 2 - (x0 + x1) / 2).square() + ((b0 + b1) / 2 - (y0 + y1) / 2).square()
+    slopes = ((a1 - a0) / (b1 - b0 + 1e-7)).atan() - ((x1 - x0) / (y1 - y0 + 1e-7)).atan()
+    aspect = (2 / math.pi * slopes).square()
     weight = (aspect / (1 - plain + aspect + 1e-7)).detach()
-    return plain - apart.square().sum(-1) / (_hull(first, second).square().sum(-1) + 1e-7) - weight * aspect
+    return plain - apart / (width.square() + height.square() + 1e-7) - weight * aspect

@@ -31,9 +31,9 @@ def imagenet_weights(name: str) -> str | None:
 class Pyramid(nn.Module):
     """Grey images to feature maps at strides 8, 16, 32 and, at full size, 64 and 128."""
 
-    def __init__(self, full: bool, pretrained: bool) -> None:
+    def __init__(self, full: bool, pretrained: bool, slim_width: int = 64) -> None:
         super().__init__()
-        name, self.width, self.depth = ("resnet50.a1_in1k", 256, 4) if full else ("resnet18.a1_in1k", 64, 2)
+        name, self.width, self.depth = ("resnet50.a1_in1k", 256, 4) if full else ("resnet18.a1_in1k", slim_width, 2)
         weights = imagenet_weights(name) if pretrained else None
         self.pretrained, self.levels = weights is not None, 5 if full else 3
         options: dict[str, Any] = {"in_chans": 1, "features_only": True, "out_indices": (2, 3, 4)}

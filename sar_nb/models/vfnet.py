@@ -8,7 +8,7 @@ __all__ = ['star_points', 'star_convolution', 'atss', 'varifocal_loss', 'Varifoc
 # %% ../../nbs/models/vfnet.ipynb #cdc7d497
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, grid_sample, linear
+from torch.nn.functional import binary_cross_entropy_with_logits, grid_sample
 
 from .boxes import Network, Outputs, Targets, around, distances_to, generalised_iou, iou, places
 from .pyramid import CLASS_PRIOR, Pyramid, by_place, head
@@ -19,16 +19,16 @@ def star_points(distances: Tensor) -> Tensor:
     images, _, rows, columns = distances.shape
     left, top, right, bottom = distances.unbind(1)
     x, y = torch.arange(columns, device=left.device) + 0.5, torch.arange(rows, device=left.device)[:, None] + 0.5
-    across = torch.stack([x - left, x.expand_as(left), x + right], -1)[..., None, :] / columns
-    down = torch.stack([y - top, y.expand_as(top), y + bottom], -1)[..., :, None] / rows
-    return torch.stack(torch.broadcast_tensors(across, down), -1).view(images, rows * columns, 9, 2) * 2 - 1
+    across = torch.stack([x - left, x.expand_as(left), x + right], 1)[:, None] / columns
+    down = torch.stack([y - top, y.expand_as(top), y + bottom], 1)[:, :, None] / rows
+    return torch.stack(torch.broadcast_tensors(across, down), -1).view(images, 9, rows * columns, 2) * 2 - 1
 
 
 def star_convolution(features: Tensor, points: Tensor, weight: Tensor) -> Tensor:
     """A 3 × 3 convolution whose taps lie on `points`."""
     taps = grid_sample(features.float().contiguous(), points, align_corners=False)
-    mixed = linear(taps.transpose(1, 2).flatten(2), weight.flatten(1))
-    return mixed.unflatten(1, features.shape[2:]).permute(0, 3, 1, 2)
+    mixed = torch.bmm(weight.flatten(1).expand(len(taps), -1, -1), taps.flatten(1, 2))
+    return mixed.unflatten(2, features.shape[2:]).contiguous(memory_format=torch.channels_last)
 
 # %% ../../nbs/models/vfnet.ipynb #9fc23300
 @torch.no_grad()
@@ -58,7 +58,7 @@ class VarifocalNet(Network):
 
     def __init__(self, classes: int, full: bool = False, pretrained: bool = False) -> None:
         super().__init__()
-        self.pyramid = pyramid = Pyramid(full, pretrained)
+        self.pyramid = pyramid = Pyramid(full, pretrained, slim_width=48)
         self.classes, self.pretrained, width = classes, pyramid.pretrained, pyramid.width
         self.class_tower, self.box_tower = pyramid.tower(), pyramid.tower()
         self.initial = nn.Sequential(head(width, width), nn.ReLU(), head(width, 4))

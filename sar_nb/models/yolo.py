@@ -37,20 +37,25 @@ def quiet_ultralytics() -> ModuleType:
 
 # %% ../../nbs/models/yolo.ipynb #9fc23300
 @torch.no_grad()
-def align(outputs: Outputs, targets: Targets, points: Tensor) -> tuple[Tensor, Tensor]:
-    """For each place, the object that owns it and the score that it should learn, which is 0 without one."""
+def align(outputs: Outputs, targets: Targets, points: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The places that may be positive, each one's object, and the score that it should learn: 0 without one."""
     boxes = targets.boxes[:, :, None]
     centre, half = (boxes[..., :2] + boxes[..., 2:]) / 2, (boxes[..., 2:] - boxes[..., :2]).clamp(min=16) / 2
-    inside = ((points - centre).abs() < half).all(-1) & (targets.labels >= 0)[..., None]
+    across, down = ((points[:, k] - centre[..., k]).abs() < half[..., k] for k in range(2))
+    inside = across & down & (targets.labels >= 0)[..., None]
     overlap = complete_iou(boxes, outputs.boxes[:, None]).relu() * inside
     classes = targets.labels.clamp(min=0)[..., None].expand(-1, -1, len(points))
-    alignment = outputs.logits.sigmoid().transpose(1, 2).gather(1, classes).sqrt() * overlap**6
-    wanted = inside & torch.zeros_like(inside).scatter_(2, alignment.topk(10).indices, True)
-    owner = torch.where(wanted.sum(1) > 1, overlap.argmax(1), wanted.byte().argmax(1))
-    owned = torch.zeros_like(wanted).scatter_(1, owner[:, None], wanted.any(1, keepdim=True))
+    alignment = outputs.logits.sigmoid().sqrt().transpose(1, 2).gather(1, classes) * overlap.square() ** 3
+    best = alignment.topk(10, sorted=False).indices
+    wanted = (inside & torch.zeros_like(inside).scatter_(2, best, True)).float()
+    chosen = wanted.sum(1).topk(min(best[0].numel(), len(points)), sorted=False).indices
+    columns = chosen[:, None].expand(-1, boxes.shape[1], -1)
+    wanted, overlap, alignment = (table.gather(2, columns) for table in (wanted, overlap, alignment))
+    owner = torch.where(wanted.sum(1, keepdim=True) > 1, overlap, wanted).argmax(1)
+    owned = torch.zeros_like(wanted).scatter_(1, owner[:, None], wanted.amax(1, keepdim=True))
     alignment, overlap = alignment * owned, overlap * owned
     quality = alignment * overlap.amax(2, keepdim=True) / (alignment.amax(2, keepdim=True) + 1e-9)
-    return owner, quality.amax(1)
+    return chosen, owner, quality.amax(1)
 
 # %% ../../nbs/models/yolo.ipynb #91d582e4
 class DenseSiLU(nn.Module):
@@ -62,6 +67,10 @@ class DenseSiLU(nn.Module):
 
 # %% ../../nbs/models/yolo.ipynb #6ba69d42
 BINS = 16
+
+
+def _expected(chances: Tensor) -> Tensor:
+    return (chances * torch.arange(BINS, dtype=chances.dtype, device=chances.device)[:, None]).sum(2).mT
 
 
 class Yolo(Network):
@@ -77,19 +86,24 @@ class Yolo(Network):
     def forward(self, images: Tensor) -> Outputs:
         head = self.model(images) if self.training else self.model(images)[1]
         points, strides = places(head["feats"])
-        sides = head["boxes"].float().unflatten(1, (4, BINS)).log_softmax(2)
-        distances = (sides.exp() * torch.arange(BINS, device=images.device)[:, None]).sum(2).transpose(1, 2)
-        return Outputs(
-            around(points, distances * strides), head["scores"].float().transpose(1, 2), sides, head["feats"]
-        )
+        distances = _expected(head["boxes"].detach().unflatten(1, (4, BINS)).softmax(2, torch.float32))
+        boxes = around(points, distances * strides).mT.contiguous().mT  # each side in a row: twice as fast to align
+        return Outputs(boxes, head["scores"].float().mT, head["boxes"], head["feats"])
 
     def loss(self, outputs: Outputs, targets: Targets) -> Tensor:
         points, strides = places(outputs.features)
-        owner, quality = align(outputs, targets, points)
-        boxes, classes = targets.at(owner, quality > 0, outputs.logits.shape[-1])
-        naming = binary_cross_entropy_with_logits(outputs.logits, classes * quality[..., None], reduction="sum")
-        true = (distances_to(points, boxes) / strides).clamp(0, BINS - 1.01).transpose(1, 2)[:, :, None]
+        chosen, owner, quality = align(outputs, targets, points)
+        points, strides, logits = points[chosen], strides[chosen], outputs.logits
+        boxes, classes = targets.at(owner, quality > 0, logits.shape[-1])
+        scores = torch.zeros_like(logits).scatter_(
+            1, chosen[..., None].expand_as(classes), classes * quality[..., None]
+        )
+        naming = binary_cross_entropy_with_logits(logits, scores, reduction="sum")
+        sides = outputs.raw.gather(2, chosen[:, None].expand(-1, 4 * BINS, -1))
+        sides = sides.unflatten(1, (4, BINS)).log_softmax(2, torch.float32)
+        true = (distances_to(points, boxes) / strides).clamp(0, BINS - 1.01).mT[:, :, None]
         below = true.long()
-        likelihood = outputs.raw.gather(2, below).lerp(outputs.raw.gather(2, below + 1), true - below)
-        boxing = 7.5 * (1 - complete_iou(outputs.boxes, boxes)) - 1.5 * likelihood.mean((1, 2))
+        likelihood = sides.gather(2, below).lerp(sides.gather(2, below + 1), true - below)
+        overlap = complete_iou(around(points, _expected(sides.exp()) * strides), boxes)
+        boxing = 7.5 * (1 - overlap) - 1.5 * likelihood.mean((1, 2))
         return (0.5 * naming + (boxing * quality).sum()) / quality.sum().clamp(min=1)
