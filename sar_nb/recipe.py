@@ -18,6 +18,7 @@ from .base.schema.synthesis import Parts
 from .constraints import Canvas, layout_gain, level_gain, stands_on
 from .data.types import Cutout, Paste, Sample
 from .synthesis.materials import Backdrop, Materials
+from .synthesis.sidelobes import add_sidelobes
 from .synthesis.variation import MARGIN, Variation, vary
 from .synthesis.views import draw_view, viewed
 
@@ -106,11 +107,15 @@ class Recipe:
     def __call__(self, backdrop: Backdrop, materials: Materials, rng: np.random.Generator, side: int = 0) -> Sample:
         variation, stretch = self.variation, materials.data.stretch
         warp, extent = draw_view(backdrop.pixels.shape, side or materials.placement.size, variation, rng)
-        yard, misses = Yard(viewed(backdrop, warp, extent), materials), 0
+        yard, misses = Yard(viewed(backdrop, warp, extent, variation.offset), materials), 0
         for cutout in self._objects(yard, rng):
             rim = 0 if "blend" in self.parts.without else MARGIN * rng.random()
             if (misses := misses + (not blend_in(yard, vary(cutout, variation, rng), rim, rng))) > 1:
                 break
+        for paste in yard.pastes:
+            if rng.random() < variation.sidelobes:
+                add_sidelobes(yard.image, paste, variation, rng)
+                np.minimum(yard.image, stretch.ceiling, out=yard.image)
         image, (gain, gamma) = yard.image, np.exp(variation.variety * rng.uniform(-0.3, 0.3, 2)).tolist()
         if variation.variety and variation.contrast:
             image = np.minimum((image / stretch.white) ** gamma * (gain * stretch.white), stretch.ceiling)

@@ -20,6 +20,7 @@ from ..data.outlines import shadow_direction
 from ..data.regions import label_of
 from ..data.types import Cutout
 from ..data.warps import mirror, turn
+from .offset import correction, label_offset
 
 # %% ../../nbs/synthesis/variation.ipynb #faab6d7a
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Variation:
     speckle: float = 0.4
     fading: float = 0.25
     contrast: float = 0.25
+    sidelobes: float = 0.1  # the share of objects that glint
+    offset: tuple[float, float] = (0.0, 0.0)
 
     @classmethod
     def of(cls, objects: Sequence[Cutout], without: Collection[str] = ()) -> "Variation":
@@ -45,10 +48,12 @@ class Variation:
         if direction and max(map(abs, direction)) > 0.96:  # images are nearly always aligned with range
             direction = (round(direction[0]), round(direction[1]))
         need = min(math.sqrt(100 * len(set(classes)) / len(objects)), 1)
-        amounts = (cls.degrees, cls.speckle * (1 - variety), cls.fading, cls.contrast)
+        amounts = (cls.degrees, cls.speckle * (1 - variety), cls.fading, cls.contrast, cls.sidelobes)
         whole = cls(direction, need * variety, True, *(need * amount for amount in amounts))
+        offset = cls.offset if "offset" in without else label_offset(some)
         fields: dict[str, Any] = {{"turn": "degrees", "zoom": "variety"}.get(part, part): 0 for part in without}
-        return replace(whole, **{name: value for name, value in fields.items() if hasattr(whole, name)})
+        kept = {name: value for name, value in fields.items() if hasattr(whole, name)}
+        return replace(whole, **kept | {"offset": offset})
 
 # %% ../../nbs/synthesis/variation.ipynb #306b3f39
 @dataclass(frozen=True)
@@ -94,7 +99,7 @@ def _layers(cutout: Cutout) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return np.where(known, cutout.pixels, np.float32(cutout.clutter)), masks, hull
 
 
-def posed(cutout: Cutout, pose: Pose, rng: np.random.Generator) -> Cutout:
+def posed(cutout: Cutout, pose: Pose, offset: tuple[float, float], rng: np.random.Generator) -> Cutout:
     """The cut-out in another pose, or as it is if too little of it would be left."""
     (filled, masks, hull), (x0, y0, x1, y1) = _layers(cutout), cutout.label.box
     cx, cy = float(x0 + x1) / 2, float(y0 + y1) / 2
@@ -103,7 +108,9 @@ def posed(cutout: Cutout, pose: Pose, rng: np.random.Generator) -> Cutout:
     x, y = pose.backward(np.arange(left, right, dtype="f")[None], np.arange(top, bottom, dtype="f")[:, None])
     x, y = x + (cx - 0.5), y + (cy - 0.5)
     pixels = np.abs(cv2.remap(filled, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE))
-    target, shadow, known, _ = (layer > 127 for layer in cv2.split(cv2.remap(masks, x, y, cv2.INTER_LINEAR)))
+    dx, dy = correction(offset, cv2.invert(pose.linear)[1]).tolist()
+    moved = cv2.remap(masks, x + dx, y + dy, cv2.INTER_LINEAR)
+    target, shadow, known, _ = (layer > 127 for layer in cv2.split(moved))
     if np.count_nonzero(target) < 4:
         return cutout
     pixels[~known] = np.nan
@@ -138,7 +145,7 @@ def respeckled(pixels: np.ndarray, share: float, rng: np.random.Generator) -> np
 # %% ../../nbs/synthesis/variation.ipynb #5d4c2678
 def vary(cutout: Cutout, variation: Variation, rng: np.random.Generator) -> Cutout:
     """A new look of an object."""
-    moved = posed(cutout, Pose.draw(cutout, variation, rng), rng)
+    moved = posed(cutout, Pose.draw(cutout, variation, rng), variation.offset, rng)
     speckle, level, gamma = rng.uniform(-1, 1, 3).tolist()
     unknown = np.isnan(moved.pixels)
     pixels = np.where(unknown, np.float32(cutout.clutter), moved.pixels)

@@ -15,6 +15,7 @@ from ..data.types import Label
 from ..data.warps import mirror, turn, warp_image, warp_label
 from ..data.windows import Window, labels_within
 from .materials import Backdrop
+from .offset import correction
 from .variation import Variation
 
 # %% ../../nbs/synthesis/views.ipynb #f8277bae
@@ -41,13 +42,15 @@ def _warped_window(window: Window, warp: np.ndarray) -> Window:
     return Window(x0, y0, x1 - x0, y1 - y0)
 
 
-def viewed(backdrop: Backdrop, warp: np.ndarray, extent: Window) -> Backdrop:
+def viewed(backdrop: Backdrop, warp: np.ndarray, extent: Window, offset: tuple[float, float] = (0, 0)) -> Backdrop:
+    """The backdrop through a warp. Its labels keep their `offset`."""
     cover, usable = (
         warp_image(mask.view(np.uint8), warp, extent.width, extent.height, cv2.INTER_NEAREST)
         for mask in (backdrop.cover, backdrop.usable)
     )
     pixels = warp_image(backdrop.pixels, warp, extent.width, extent.height)
     usable = usable.view(bool) & ~np.isnan(pixels)  # interpolation spreads no-data by a pixel
-    labels = labels_within([warp_label(label, warp) for label in backdrop.labels], extent)
+    shifted = np.column_stack([warp[:, :2], warp[:, 2] + correction(offset, warp[:, :2])])
+    labels = labels_within([warp_label(label, shifted) for label in backdrop.labels], extent)
     taken = tuple(_warped_window(window, warp) for window in backdrop.taken)
     return Backdrop(pixels, cover, labels, usable, backdrop.level, backdrop.scene, backdrop.origin, taken)

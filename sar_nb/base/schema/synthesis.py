@@ -27,8 +27,8 @@ class Placement(Group):
     min_visible: float = knob(0.5, "The share of an object that must lie inside the sample.", gt=0, le=1)
     size: int = knob(1024, "The longest side of a sample; larger scenes are cut into windows.", ge=64, le=4096)
 
-# %% ../../../nbs/base/schema/synthesis.ipynb #508cbd4b
-Part = Literal["mirror", "turn", "zoom", "speckle", "fading", "contrast", "blend"]
+# %% ../../../nbs/base/schema/synthesis.ipynb #2fe08831
+Part = Literal["mirror", "turn", "zoom", "speckle", "fading", "contrast", "sidelobes", "blend", "offset"]
 
 
 class Parts(Group):
