@@ -69,7 +69,9 @@ def blend_in(yard: Yard, cutout: Cutout, rim: float, rng: np.random.Generator) -
         region = cv2.mean(backdrop.pixels[here], backdrop.usable[here].view(np.uint8))[0]
         gain = level_gain(cutout, region, stock) if cutout.chip else layout_gain(cutout, region, backdrop.level, stock)
         if yard.claim(cutout, x, y, gain, region):
-            pixels, footprint = np.minimum(cutout.pixels[there] * gain, ceiling), cutout.footprint[there]
+            pixels, footprint = cutout.pixels[there], cutout.footprint[there]
+            dim = np.clip((cutout.brightness - pixels) / max(cutout.brightness - cutout.clutter, 1e-30), 0, 1)
+            pixels = np.clip(gain * pixels + dim * (region - gain * cutout.clutter), 0, ceiling)
             weight = 1 - cv2.distanceTransform((~footprint).view(np.uint8), cv2.DIST_L2, 3) / (1 + rim)
             mixed = np.clip(blend(pixels, yard.image[here], weight, region), 0, ceiling)
             np.copyto(yard.image[here], mixed, where=(weight > 0) & (yard.state[here] != TAKEN) & ~np.isnan(mixed))

@@ -29,7 +29,7 @@ class Variation:
 
     down_range: tuple[float, float] | None = None  # the unit vector along which shadows fall
     variety: float = 0.0  # from 0 for rigid classes to 1
-    mirror: bool = True
+    mirror: float = 1.0  # the share of looks that may be flipped
     degrees: float = 25.0
     speckle: float = 0.4
     fading: float = 0.25
@@ -49,11 +49,19 @@ class Variation:
             direction = (round(direction[0]), round(direction[1]))
         need = min(math.sqrt(100 * len(set(classes)) / len(objects)), 1)
         amounts = (cls.degrees, cls.speckle * (1 - variety), cls.fading, cls.contrast, cls.sidelobes)
-        whole = cls(direction, need * variety, True, *(need * amount for amount in amounts))
+        whole = cls(direction, need * variety, need, *(need * amount for amount in amounts))
         offset = cls.offset if "offset" in without else label_offset(some)
         fields: dict[str, Any] = {{"turn": "degrees", "zoom": "variety"}.get(part, part): 0 for part in without}
         kept = {name: value for name, value in fields.items() if hasattr(whole, name)}
         return replace(whole, **kept | {"offset": offset})
+
+    def flip(self, rng: np.random.Generator) -> np.ndarray:
+        """One of the mirror images that the data allows, as a linear map."""
+        chance, side, around = rng.random(3).tolist()
+        if chance >= self.mirror:
+            return np.eye(2)
+        linear = mirror(self.down_range or (0, 1)) if side < 0.5 else np.eye(2)
+        return -linear if around < 0.5 and not self.down_range else linear
 
 # %% ../../nbs/synthesis/variation.ipynb #306b3f39
 @dataclass(frozen=True)
@@ -67,11 +75,10 @@ class Pose:
 
     @classmethod
     def draw(cls, cutout: Cutout, variation: Variation, rng: np.random.Generator) -> "Pose":
-        angle, flip, quarter, zoom, wide, tall, length = rng.uniform(-1, 1, 7).tolist()
+        angle, zoom, wide, tall, length = rng.uniform(-1, 1, 5).tolist()
         (ux, uy), (x0, y0, x1, y1) = variation.down_range or (0, -1), cutout.label.box
         degrees, free = angle * variation.degrees, variation.down_range is None
-        linear = turn(degrees + (90 * int(2 * quarter + 2) if free and variation.mirror else 0))
-        linear = linear @ mirror((ux, uy)) if variation.mirror and flip > 0 else linear
+        linear = turn(degrees) @ variation.flip(rng)
         linear = linear * np.exp(variation.variety * (0.4 * zoom + 0.15 * np.array([wide, tall])))
         lean, longer = (0, 0) if free else (math.tan(math.radians(degrees)), 0.004 * variation.degrees * length)
         start = 0.35 * (abs(ux) * (x1 - x0) + abs(uy) * (y1 - y0))

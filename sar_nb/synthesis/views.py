@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from ..data.types import Label
-from ..data.warps import mirror, turn, warp_image, warp_label
+from ..data.warps import warp_image, warp_label
 from ..data.windows import Window, labels_within
 from .materials import Backdrop
 from .offset import correction
@@ -23,11 +23,8 @@ def draw_view(
     shape: tuple[int, ...], side: int, variation: Variation, rng: np.random.Generator
 ) -> tuple[np.ndarray, Window]:
     """A warp of an image of this shape, and the extent of the view, which is at most `side` a side."""
-    quarter, flip, zoom, *place = rng.random(5).tolist()
-    axis, linear = variation.down_range or (0, 1), np.eye(2)
-    if variation.mirror and 0 in axis:
-        linear = linear if variation.down_range else turn(90 * int(4 * quarter)).round()
-        linear = linear @ mirror(axis) if flip < 0.5 else linear
+    zoom, *place = rng.random(3).tolist()
+    linear = variation.flip(rng) if 0 in (variation.down_range or (0, 1)) else np.eye(2)
     linear = linear * math.exp(0.4 * variation.variety * (2 * zoom - 1))
     far = linear @ shape[::-1]
     whole = np.maximum(np.abs(far).astype(int), 1)
