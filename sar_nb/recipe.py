@@ -50,9 +50,8 @@ def free_places(yard: Yard, cutout: Cutout, rng: np.random.Generator) -> Iterato
     (left, top, across, down), (height, width) = cutout.extent, yard.image.shape
     step, ground = math.isqrt(across * down) // 8 + 1, yard.materials.ground(yard.backdrop, cutout.label.category)
     rows, columns = cutout.footprint[top : top + down : step, left : left + across : step].nonzero()
-    spots = (rng.random((48, 2)) * (width + 0.3 * across, height + 0.4 * down) - (0.65 * across, 0.7 * down)).astype(
-        int
-    )
+    reach = np.array((0.65 * across, 0.7 * down)) * (np.arange(48) >= (32 if rng.random() < 0.8 else 0))[:, None]
+    spots = (rng.random((48, 2)) * ((width - across, height - down) + 2 * reach) - reach).astype(int)
     rows = np.minimum(np.maximum(spots[:, 1:] + (rows * step + 1), 0), height + 1)
     columns = np.minimum(np.maximum(spots[:, :1] + (columns * step + 1), 0), width + 1)
     cost = yard.framed.take(rows * (width + 2) + columns).sum(1)
@@ -99,9 +98,9 @@ class Recipe:
 
     def _objects(self, yard: Yard, rng: np.random.Generator) -> list[Cutout]:
         stock, more = self.materials.stock, self._generated_objects
-        most = min((2 + len(stock.by_class)) * max(yard.image.size / 256**2, 1), self.materials.placement.max_objects)
+        most = (2 + len(stock.by_class)) * max(yard.image.size / 256**2, 1)
         room = min(1.5 * np.count_nonzero(yard.backdrop.usable) / yard.image.size, 1)
-        count = math.ceil(rng.uniform(0.5, 1) * most * room)
+        count = min(math.ceil(rng.uniform(0.5, 1) * most * room), self.materials.placement.max_objects)
         return [
             more[rng.integers(len(more))] if more and rng.random() < 0.25 else real for real in stock.draw(rng, count)
         ]

@@ -30,10 +30,10 @@ class Variation:
     down_range: tuple[float, float] | None = None  # the unit vector along which shadows fall
     variety: float = 0.0  # from 0 for rigid classes to 1
     mirror: float = 1.0  # the share of looks that may be flipped
-    degrees: float = 25.0
-    speckle: float = 0.4
-    fading: float = 0.25
-    contrast: float = 0.25
+    degrees: float = 20.0
+    speckle: float = 0.3
+    fading: float = 0.125
+    contrast: float = 0.125
     sidelobes: float = 0.1  # the share of objects that glint
     offset: tuple[float, float] = (0.0, 0.0)
 
@@ -48,7 +48,8 @@ class Variation:
         if direction and max(map(abs, direction)) > 0.96:  # images are nearly always aligned with range
             direction = (round(direction[0]), round(direction[1]))
         need = min(math.sqrt(100 * len(set(classes)) / len(objects)), 1)
-        amounts = (cls.degrees, cls.speckle * (1 - variety), cls.fading, cls.contrast, cls.sidelobes)
+        radiometry = (cls.speckle * (1 - variety), cls.fading * (1 + variety), cls.contrast * (1 + variety))
+        amounts = (cls.degrees, *radiometry, cls.sidelobes)
         whole = cls(direction, need * variety, need, *(need * amount for amount in amounts))
         offset = cls.offset if "offset" in without else label_offset(some)
         fields: dict[str, Any] = {{"turn": "degrees", "zoom": "variety"}.get(part, part): 0 for part in without}
