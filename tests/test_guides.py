@@ -11,10 +11,12 @@ from pathlib import Path
 import matplotlib
 import nbformat
 import numpy as np
+import pandas as pd
 import pytest
 from files import put, put_tiff
 from jupyterlab.labapp import LabApp
 
+from sar_nb.base.params import BENCHMARKS
 from sar_nb.data.simulator import simulate
 from sar_nb.run import runner
 from sar_nb.run.cli import main
@@ -24,6 +26,7 @@ NBS = Path(__file__).parents[1] / "nbs"
 SHRUNK = {
     "-n 2000": "-n 4",
     "n=500": "n=4",
+    "n=2000": "n=4",
     "imgsz=512, epochs=100": "imgsz=128, epochs=1, batch=8, workers=0, plots=False",
 }
 SHRUNK |= {"seeds: [0, 1, 2]": "profile: smoke\ntest_images: 4\ndevice: cpu"}
@@ -37,7 +40,7 @@ sys.addaudithook(refuse)
 
 
 def snippets(guide, language):
-    text = "\n".join(cell.source for cell in nbformat.read(NBS / "guides" / f"{guide}.ipynb", 4).cells)
+    text = "\n".join(cell.source for cell in nbformat.read(next(NBS.rglob(f"{guide}.ipynb")), 4).cells)
     for full, small in SHRUNK.items():
         text = text.replace(full, small)
     found = re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
@@ -47,7 +50,7 @@ def snippets(guide, language):
 
 def follow(commands, *more):
     for line in "".join(commands).splitlines():
-        program, *arguments = shlex.split(line)
+        program, *arguments = shlex.split(line, comments=True)
         assert program == "sar-nb" and main([*arguments, *(more if arguments[0] == "run" else ())]) == 0, line
 
 
@@ -79,6 +82,26 @@ def test_the_first_ten_minutes(smoke_run):
     follow(snippets("start", "sh"), "--profile", "smoke")
     assert all(Path("outputs/demo", name).exists() for name in ("report.html", "dataset", "detector", "notebooks"))
     assert "smoke" in Path("handbook/10_explore.ipynb").read_text()
+
+
+def test_the_readme(untrained):
+    building, using = snippets("index", "sh")
+    for line in building.splitlines():
+        subprocess.run([*shlex.split(line, comments=True), "--dry-run"], cwd=NBS.parent, check=True)
+    follow(using.removeprefix("source .venv/bin/activate\n"))
+    exec(*snippets("index", "python"), {})
+    assert untrained[0].source.name == "my-data" and Path("more/data.yaml").exists()
+    assert len(Path("more-as-coco/provenance.jsonl").read_text().splitlines()) == 4
+
+
+def test_a_row_of_the_results(real_data, monkeypatch):
+    """The command as it is shown, with the protocol's 1,800 updates cut to two."""
+    shrunk = {"updates": 2, "test_images": 6, "baseline_images": 8, "added_images": 4}
+    monkeypatch.setitem(BENCHMARKS, "mstar-10", BENCHMARKS["mstar-10"] | shrunk)
+    Path("mstar").symlink_to(real_data / "mstar")
+    follow(snippets("results", "sh"))
+    rows = pd.read_csv("outputs/results/detection.csv")
+    assert set(zip(rows.arm, rows.test_set)) == {("sl", "val"), ("sl", "real"), ("sl", "composed")}
 
 
 def test_your_own_data(untrained):
