@@ -148,7 +148,7 @@ def rows_of(scores: dict[str, Any], benchmark: str) -> list[dict[str, Any]]:
         for name, found in scores["sets"].items()
     ]
 
-
+# %% ../nbs/08_ablations.ipynb #7e949827
 def stage(run: Run) -> Results:
     """Run the study, and write `results/` and `detector/`."""
     results, classes = Results(run, {cell: scores_of(run, cell) for cell in grid(run)}), study_of(run).data.classes

@@ -86,7 +86,7 @@ def _review_key(run: Run, seed: int | None) -> dict[str, Any]:
     correcting = run.params.model_dump(include={"looks", "k_transfer"})
     return {"samples": diffusion.key(run, seed), "filter": filtering} | correcting
 
-
+# %% ../nbs/06_cleaning.ipynb #3875c1d7
 def review_folder(run: Run, seed: int | None = None) -> Path:
     """The folder of the corrected samples, and of the filter's findings on them."""
     wanted, params = _review_key(run, seed), run.params
@@ -126,7 +126,7 @@ def overrule(run: Run, finding: Finding, keep: bool | None, seed: int | None = N
     with run.claimed():
         write_json(path, overruled(path) | {digest(_review_key(run, seed)): decided})
 
-
+# %% ../nbs/06_cleaning.ipynb #7646165e
 def findings(run: Run, seed: int | None = None) -> list[Finding]:
     """The verdict on every generated object and every stray detection, overrules included."""
     files, chosen = sorted(review_folder(run, seed).glob("findings-*.json")), _overrules(run, seed)
@@ -155,7 +155,7 @@ def _samples_folder(run: Run, seed: int | None) -> Path:
 
     return run.cached(f"cleaning/samples-{wanted['samples']['seed']}", wanted, build)
 
-
+# %% ../nbs/06_cleaning.ipynb #49a7e1e8
 def stage(run: Run, seed: int | None = None) -> Samples:
     """The GE set: twice `added_images` generated and cleaned samples."""
     return read_samples(_samples_folder(run, seed), materials_of(run).data)

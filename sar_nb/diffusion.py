@@ -176,7 +176,7 @@ def originals(run: Run, seed: int | None = None) -> Samples:
     wanted = key(run, seed)
     return semantic_layout(materials_of(run), wanted["n"], wanted["seed"], "ge")
 
-
+# %% ../nbs/05_diffusion.ipynb #bf6f3951
 def samples_folder(run: Run, seed: int | None = None) -> Path:
     wanted = key(run, seed)
 

@@ -143,7 +143,7 @@ def network_folder(run: Run) -> Path:
 
     return run.cached("pix2pix/network", _network_key(run), build)
 
-
+# %% ../nbs/04_pix2pix.ipynb #7c23af7e
 def trained(run: Run) -> UNet:
     """The run's background model."""
     return with_weights(partial(_artist, run.params), network_folder(run), pick_device(run.params.device))
@@ -172,7 +172,7 @@ def _samples_folder(run: Run, seed: int | None) -> Path:
 
     return run.cached(f"pix2pix/samples-{wanted['seed']}", wanted, build)
 
-
+# %% ../nbs/04_pix2pix.ipynb #49a7e1e8
 def stage(run: Run, seed: int | None = None) -> Samples:
     """The BA set: `added_images` samples on generated backgrounds."""
     return read_samples(_samples_folder(run, seed), materials_of(run).data)

@@ -57,7 +57,7 @@ def methods(run: Run) -> dict[str, Sequence[Sample]]:
     ours["all"] = [(sl, ba, ge, ge)[index % 4][index] for index in range(count)]
     return {name: samples[:count] for name, samples in {"original": original, **rivals, **ours}.items()}
 
-
+# %% ../nbs/07_quality.ipynb #e8af0250
 def _training(run: Run, method: str) -> dict[str, Any]:
     folders = [rival_folder(run, method)] if method in RIVALS else []
     folders += [pix2pix.network_folder(run)] if method in ("ba", "all") else []
@@ -90,14 +90,14 @@ def stage(run: Run) -> list[dict[str, Any]]:
 
     return read_json(run.cached("quality/table", key(run), build) / "rows.json")
 
-
+# %% ../nbs/07_quality.ipynb #5ac555b6
 def left_out(run: Run) -> list[str]:
     """What this run's table lacks, and the parameter that would add it."""
     rivals = "The four rivals were not trained. `-p rivals true` adds them."
     inception = "IS, FID and KID were left out, because they download Inception v3. `-p inception true` adds them."
     return [note for note, done in ((rivals, run.params.rivals), (inception, run.params.inception)) if not done]
 
-
+# %% ../nbs/07_quality.ipynb #9354ddc7
 def publish(run: Run, table: str | Path = "outputs/results/quality.csv") -> None:
     """Put the run's rows into a table of results, in place of the same methods' old rows."""
     record(Path(table), stage(run), keys=["method"])
