@@ -18,10 +18,13 @@ from sar_nb.constraints import samples_by, scatter
 from sar_nb.data.simulator import simulate
 from sar_nb.data.types import Label
 from sar_nb.data.warps import warp_image
-from sar_nb.data.windows import cover_with
+from sar_nb.data.windows import Window, cover_with
 from sar_nb.rasterization import box_statistics, mirror_pad, rasterize
+from sar_nb.recipe import Yard, blend_in, glint
 from sar_nb.synthesis.materials import Materials, coupling
-from sar_nb.synthesis.variation import MARGIN, Variation
+from sar_nb.synthesis.offset import label_offset
+from sar_nb.synthesis.variation import MARGIN, Variation, vary
+from sar_nb.synthesis.views import viewed
 
 RECIPES = ["sl", "random", "recommended"]
 everywhere = pytest.mark.parametrize("kind", ["vehicles", "ships"])
@@ -34,7 +37,7 @@ def samples_of(kind, recipe):
     size = 256 if kind == "vehicles" else 160
     if recipe == "baseline":
         return samples_by(scatter, Materials(data, Placement(size=size)), 10**6, 0, "baseline")
-    return sar_nb.augment(data, 10**6, recipe=recipe, size=size, without="contrast")
+    return sar_nb.augment(data, 10**6, recipe=recipe, size=size, without="contrast,sidelobes")
 
 
 def scene_under(sample, samples, layer="pixels", method=cv2.INTER_LINEAR):
@@ -87,6 +90,8 @@ def test_every_box_is_tight_around_its_object(kind, recipe, index):
         here, there = paste.overlap(*parts.shape)
         expected = np.minimum(paste.cutout.pixels[there] * paste.gain, 255)
         inside = paste.cutout.footprint[there]
+        if (kind, recipe) == ("ships", "recommended"):  # dim pixels follow the new sea
+            inside = inside & (paste.cutout.pixels[there] >= paste.cutout.brightness)
         assert np.allclose(sample.image[here][inside], expected[inside], atol=0.01)
 
 
@@ -173,10 +178,56 @@ def test_coupling_tells_a_shared_scale_from_a_stretch_for_each_scene():
 
 def test_the_recipe_sets_itself_from_the_objects():
     vehicles = Materials(simulate()).cutouts
-    turned = [replace(item, target=item.target.T.copy(), shadow=item.shadow.T.copy()) for item in vehicles]
+    turned = [
+        replace(item, **{name: getattr(item, name).T.copy() for name in ("pixels", "target", "shadow")})
+        for item in vehicles
+    ]
     assert (Variation.of(vehicles).down_range, Variation.of(turned).down_range) == ((0, -1), (-1, 0))
     ships = Variation.of(Materials(harbour()).cutouts)
     assert ships.down_range is None and ships.variety > Variation.of(vehicles).variety
+
+
+def test_sidelobes_only_add_and_spare_measured_objects():
+    materials, grown = Materials(harbour(), Placement(size=160)), 0
+    glinting = replace(Variation.of(materials.cutouts), sidelobes=1)
+    for seed in range(20):
+        yard, rng = Yard(materials.backdrop(seed), materials), np.random.default_rng(seed)
+        for cutout in materials.stock.draw(rng, 6):
+            blend_in(yard, cutout, 4, rng)
+        before = yard.image.copy()
+        glint(yard, glinting, rng)
+        assert (yard.image >= before).all() and yard.image.max() <= 255
+        assert all((yard.image == before)[label.mask(*before.shape)].all() for label in yard.backdrop.labels)
+        grown += (yard.image > before + 20).sum()
+    assert grown > 1000
+
+
+def test_a_ship_from_a_dark_sea_brings_no_halo():
+    materials, rng = Materials(harbour(), Placement(size=160)), np.random.default_rng(0)
+    ship, levels = materials.cutouts[-1], []
+    dark = replace(ship, pixels=np.where(ship.target, ship.pixels, ship.pixels / 5), clutter=ship.clutter / 5)
+    for index in range(20):
+        yard = Yard(materials.backdrop(index), materials)
+        if blend_in(yard, dark, 0, rng):
+            here, there = yard.pastes[0].overlap(*yard.image.shape)
+            margin = (dark.footprint & ~dark.target)[there]
+            levels.append(yard.image[here][margin].mean() / yard.backdrop.pixels[here][margin].mean())
+    assert np.median(levels) == pytest.approx(1, abs=0.2)
+
+
+@pytest.mark.parametrize("without, expected", [((), -1), (("offset",), 0)])
+def test_mirrored_looks_keep_the_labels_offset(without, expected):
+    objects = [replace(item, target=np.roll(item.target, -1, 1)) for item in Materials(simulate()).cutouts]
+    variation, rng = Variation.of(objects, without), np.random.default_rng(0)
+    looks = [vary(item, variation, rng) for item in 4 * objects]
+    assert label_offset(looks)[0] == pytest.approx(expected, abs=0.3)
+
+
+def test_a_flipped_scene_keeps_its_labels_offset():
+    backdrop = Materials(harbour()).backdrop(0)
+    (height, width), (x0, y0, x1, y1) = backdrop.pixels.shape, backdrop.labels[0].box
+    flipped = viewed(backdrop, np.array([[-1.0, 0, width], [0, 1, 0]]), Window(0, 0, width, height), (-0.5, 0.5))
+    assert flipped.labels[0].box == pytest.approx((width - x1 - 1, y0, width - x0 - 1, y1))
 
 
 def test_data_without_objects_or_room_is_refused():

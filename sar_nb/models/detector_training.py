@@ -28,7 +28,7 @@ Feed = Callable[[np.random.Generator], Sample]
 
 def collate(crops: Sequence[Sample]) -> tuple[Tensor, Tensor, Tensor]:
     """Grey levels, boxes and classes. Labels are padded to a power of two, so that few shapes of batch occur."""
-    room = max(16, 1 << (max(len(crop.objects) for crop in crops) - 1).bit_length())
+    room = max(8, 1 << (max(len(crop.objects) for crop in crops) - 1).bit_length())
     boxes, labels = np.zeros((len(crops), room, 4), np.float32), np.full((len(crops), room), -1)
     for number, crop in enumerate(crops):
         boxes[number, : len(crop.objects)], labels[number, : len(crop.objects)] = crop.boxes, crop.labels

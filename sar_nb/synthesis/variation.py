@@ -10,7 +10,6 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
-from typing import Any
 
 import cv2
 import numpy as np
@@ -48,13 +47,17 @@ class Variation:
         if direction and max(map(abs, direction)) > 0.96:  # images are nearly always aligned with range
             direction = (round(direction[0]), round(direction[1]))
         need = min(math.sqrt(100 * len(set(classes)) / len(objects)), 1)
-        radiometry = (cls.speckle * (1 - variety), cls.fading * (1 + variety), cls.contrast * (1 + variety))
-        amounts = (cls.degrees, *radiometry, cls.sidelobes)
-        whole = cls(direction, need * variety, need, *(need * amount for amount in amounts))
-        offset = cls.offset if "offset" in without else label_offset(some)
-        fields: dict[str, Any] = {{"turn": "degrees", "zoom": "variety"}.get(part, part): 0 for part in without}
-        kept = {name: value for name, value in fields.items() if hasattr(whole, name)}
-        return replace(whole, **kept | {"offset": offset})
+        amounts = {
+            "variety": variety * ("zoom" not in without),
+            "degrees": cls.degrees * ("turn" not in without),
+            "mirror": cls.mirror,
+            "speckle": cls.speckle * (1 - variety),
+            "fading": cls.fading * (1 + variety),
+            "contrast": cls.contrast * (1 + variety),
+            "sidelobes": cls.sidelobes,
+        }
+        kept = {name: need * amount * (name not in without) for name, amount in amounts.items()}
+        return cls(direction, offset=cls.offset if "offset" in without else label_offset(some), **kept)
 
     def flip(self, rng: np.random.Generator) -> np.ndarray:
         """One of the mirror images that the data allows, as a linear map."""
