@@ -53,7 +53,7 @@ def test_pages_show_what_was_executed(handbook, tmp_path):
     assert "<code>42" in home and "answer" in home and "<img" in home and "Line2D" not in home
     assert "```&lt;b&gt;tank" in home and "<table" in home
     assert "#|" not in home and "default_exp" not in home
-    assert "This is a smoke run" in home and "simulated data" in home
+    assert "come from a smoke run" in home and "simulated data" in home
     check_target(site)
 
 

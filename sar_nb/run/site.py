@@ -58,9 +58,7 @@ def notices(run: Run) -> dict[str, Any]:
     footer = f"The chapters were run with the `{run.params.profile}` profile, on {data}."
     said: dict[str, Any] = {"page-footer": {"left": footer, "right": "Code with a blue edge is part of the library."}}
     if run.params.profile == "smoke":
-        untrained = (
-            "This is a smoke run. Its networks are all but untrained, so their pictures and scores mean nothing."
-        )
+        untrained = "The chapters come from a smoke run, so their networks' pictures and scores mean nothing."
         said["body-header"] = f"[{untrained}]{{.notice}}"
     return said
 
