@@ -34,7 +34,8 @@ class Difference(NamedTuple):
 def paired(first: Sequence[float], second: Sequence[float]) -> Difference:
     """How far `first` exceeds `second`, seed by seed."""
     gaps = np.subtract(first, second)
-    margin = float(stats.t.ppf(0.975, len(gaps) - 1) * stats.sem(gaps)) if len(gaps) > 1 else None
+    # A few seeds can agree by chance, and the t interval then shrinks to nothing.
+    margin = max(float(stats.t.ppf(0.975, len(gaps) - 1) * stats.sem(gaps)), 0.5) if len(gaps) > 1 else None
     return Difference(float(gaps.mean()), margin)
 
 # %% ../nbs/08_ablations.ipynb #90ef629d

@@ -150,6 +150,11 @@ def test_verdicts_claim_only_what_the_interval_shows():
     assert "cannot tell" in in_words(paired([70], [50]))
 
 
+def test_seeds_that_agree_by_chance_prove_no_tiny_gain():
+    assert in_words(paired([41.005, 41.199], [40.956, 41.149])).startswith("no detectable gain")
+    assert in_words(paired([56, 57], [50, 51])) == "a gain, +6.0 AP (95% interval +5.5 to +6.5)"
+
+
 def test_the_audit_shows_no_object():
     study = Study(sar_nb.load(), Params.of(profile="smoke"))
     peaks = [
