@@ -1,7 +1,19 @@
 # Each target sets up .venv from the lock file when it must.
-PYTHON ?= python3
+OLDEST := $(shell cat .python-version)
+# That Python if it is installed, or else the default one. The default is looked for outside this folder,
+# because here pyenv would insist on .python-version.
+executable = -c 'import sys; print(sys.executable)' 2>/dev/null
+ifndef PYTHON
+PYTHON := $(shell python$(OLDEST) $(executable) || (cd / && python3 $(executable)))
+endif
+version_of = $(shell "$(1)" -c 'import sys; print("%d.%d" % sys.version_info[:2])' 2>/dev/null)
+VERSION := $(call version_of,$(PYTHON))
+ifneq ($(shell printf '%s\n' $(OLDEST) $(or $(VERSION),0) | sort -V | head -n 1),$(OLDEST))
+$(error sar_nb needs Python $(OLDEST) or later, and found $(or $(VERSION),none). Name one with PYTHON=/path/to/python)
+endif
+
 BIN := .venv/bin
-READY := .venv/.ready
+READY := .venv/.ready-$(VERSION)
 PROFILE ?= quick
 
 .PHONY: run test check export docs bench peers lock
@@ -38,15 +50,16 @@ bench: peers
 # albumentationsx is a peer and no dependency, so it gets an environment of its own on top of ours.
 peers: .venv-peers/.ready
 .venv-peers/.ready: $(READY)
-	$(BIN)/python -m venv .venv-peers
+	$(BIN)/python -m venv --clear .venv-peers
 	$(BIN)/python -c "import site; print(f'import site; site.addsitedir({site.getsitepackages()[0]!r})')" \
 		> "$$(.venv-peers/bin/python -c 'import site; print(site.getsitepackages()[0])')/sar_nb.pth"
 	.venv-peers/bin/pip install -q albumentationsx==2.5.1
 	touch $@
 
 # The lock is a list of constraints, so packages that only Linux needs are skipped elsewhere.
+# A .venv that another version of Python made is emptied first.
 $(READY): requirements.lock settings.ini
-	$(PYTHON) -m venv .venv
+	"$(PYTHON)" -m venv $(if $(filter $(VERSION),$(call version_of,$(BIN)/python)),,--clear) .venv
 	$(BIN)/pip install -q -c requirements.lock -e ".[dev,ray]"
 	touch $@
 

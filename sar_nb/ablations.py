@@ -7,7 +7,6 @@ __all__ = ['STAGES', 'SCORES', 'Difference', 'paired', 'in_words', 'rival_of', '
            'rows_of', 'stage']
 
 # %% ../nbs/08_ablations.ipynb #26bcb09c
-import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
@@ -157,7 +156,7 @@ def stage(run: Run) -> Results:
 
     def keep_best(folder: Path) -> None:
         for name in ("detector.json", "detector.safetensors"):
-            shutil.copyfile(best / name, folder / name)
+            (best / name).copy_into(folder)
 
     by_class = [
         cell._asdict() | {"test_set": name} | row | {"class": classes[row["class"]]}

@@ -17,6 +17,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    """A deprecated call in our own code is an error."""
+    for category in ("DeprecationWarning", "PendingDeprecationWarning", "FutureWarning"):
+        config.addinivalue_line("filterwarnings", f"error::{category}:sar_nb")
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """The folder that holds mstar/, ssdd/ and formats/."""

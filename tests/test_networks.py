@@ -80,9 +80,11 @@ def test_varifocal_loss_by_its_formula():
 
 
 def shapes():
+    """Images of 128 px. At 64 px the coarsest level gives batch normalisation only 16 values. Its unbiased running
+    variance is then 7% above the batch's in every layer, and the network predicts unlike it trained."""
     rng = np.random.default_rng(0)
-    for category, (x, y) in [(0, (6, 8)), (1, (30, 12)), (0, (28, 30)), (1, (10, 26))]:
-        grey = rng.integers(0, 60, (64, 64), dtype=np.uint8)
+    for category, (x, y) in [(0, (12, 16)), (1, (60, 24)), (0, (56, 60)), (1, (20, 52))]:
+        grey = rng.integers(0, 60, (128, 128), dtype=np.uint8)
         grey[y : y + 24, x : x + 28 : 1 + 2 * category] = 230
         yield Sample(grey, (Label(category, (x, y, x + 28, y + 24)),))
 

@@ -16,7 +16,7 @@ from typing import Any
 from tqdm import tqdm
 
 # %% ../../nbs/base/progress.ipynb #6490fed4
-def progress(items: Iterable[Any] | None, title: str, **options: Any) -> "tqdm[Any]":
+def progress(items: Iterable[Any] | None, title: str, **options: Any) -> tqdm[Any]:
     """A tqdm bar over `items`. The environment variable `SAR_NB_QUIET` hides it."""
     quiet = bool(os.environ.get("SAR_NB_QUIET"))
     return tqdm(items, desc=title, delay=1, mininterval=1, ncols=100, disable=quiet, **options)

@@ -8,7 +8,6 @@ __all__ = ['RIM', 'evenly', 'shadowed', 'cutouts']
 # %% ../../nbs/data/cutouts.ipynb #1e59fc1c
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -69,10 +68,7 @@ def _cutout(scene: Scene, boxes: np.ndarray, label: Label, shadows: bool) -> Cut
     return _cut(scene, pixels, parts if shadows else parts % 2, label)
 
 # %% ../../nbs/data/cutouts.ipynb #75ef1b11
-_Item = TypeVar("_Item")
-
-
-def evenly(items: Sequence[_Item], count: int) -> list[_Item]:
+def evenly[Item](items: Sequence[Item], count: int) -> list[Item]:
     """At most `count` of the items, spread over all of them."""
     return [items[index * len(items) // min(count, len(items))] for index in range(min(count, len(items)))]
 

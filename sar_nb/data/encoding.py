@@ -6,7 +6,6 @@
 __all__ = ['MAX_PNG_PIXELS', 'Encoding']
 
 # %% ../../nbs/data/encoding.ipynb #26bcb09c
-import shutil
 import struct
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -101,7 +100,7 @@ class Encoding:
             return _stored(pixels[window] * np.float32(gain), self.dtype, self.stretch)
 
         if source := _copied(pixels, gain, self.dtype, self.stretch):
-            shutil.copyfile(source, path)
+            source.copy(path)
         elif path.suffix == ".png":
             path.write_bytes(cv2.imencode(".png", stored(np.s_[:, :]), _PNG)[1].data)
         else:

@@ -78,7 +78,7 @@ def numbers(values: Iterable[Any]) -> list[float]:
     for value in values:
         try:
             found.append(float(value))
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             found.append(math.nan)
         if not abs(found[-1]) <= MAX_COORDINATE:
             raise ValueError(f"{value!r:.40} is not a coordinate: write a number such as 12.5")

@@ -11,7 +11,7 @@ import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from os import cpu_count
+from os import process_cpu_count
 from pathlib import Path
 from typing import Any
 
@@ -98,7 +98,7 @@ def _drafts(archive: Archive, listing: Listing, record: _Record) -> list[Draft]:
         return read_entry(archive, entry, masks.get(entry.image), record.reading, record.encodings)
 
     small = 2 * sum(entry.chip for entry in listing.entries) > len(listing.entries)
-    with ThreadPoolExecutor(1 if small else min(cpu_count() or 1, 4)) as pool:
+    with ThreadPoolExecutor(1 if small else min(process_cpu_count() or 1, 4)) as pool:
         return list(progress(pool.map(read, listing.entries), "Reading", total=len(listing.entries), unit="image"))
 
 # %% ../../nbs/data/loading.ipynb #9a2963e4

@@ -35,8 +35,8 @@ class Samples(Sequence[Sample]):
     @overload
     def __getitem__(self, index: int) -> Sample: ...
     @overload
-    def __getitem__(self, index: slice) -> "Samples": ...
-    def __getitem__(self, index: int | slice) -> "Sample | Samples":
+    def __getitem__(self, index: slice) -> Samples: ...
+    def __getitem__(self, index: int | slice) -> Sample | Samples:
         if isinstance(index, slice):
             return Samples(self.data, self.make, self.indices[index], self.period)
         return self.make(self.indices[index])
@@ -47,7 +47,7 @@ class Samples(Sequence[Sample]):
     def _repr_png_(self) -> bytes:
         return views().samples_png(self)
 
-    def __add__(self, other: Sequence[Sample]) -> "Samples":
+    def __add__(self, other: Sequence[Sample]) -> Samples:
         return Samples(self.data, partial(_either, self, other), range(len(self) + len(other)))
 
 

@@ -20,7 +20,7 @@ from .types import SPLITS, Dataset, Scene, Stretch
 from .vehicles import VEHICLES, simulate_chip, vehicle_parts
 
 # %% ../../nbs/data/simulator.ipynb #b23713ba
-_Draw = Callable[..., tuple[np.ndarray, np.ndarray]]
+type _Draw = Callable[..., tuple[np.ndarray, np.ndarray]]
 
 
 def _scene(split: str, seed: int, index: int, size: int) -> tuple[np.ndarray, np.ndarray]:

@@ -24,7 +24,7 @@ class Detections(NamedTuple):
     scores: np.ndarray
     labels: np.ndarray
 
-    def above(self, threshold: float) -> "Detections":
+    def above(self, threshold: float) -> Detections:
         return Detections(*(column[self.scores >= threshold] for column in self))
 
 # %% ../../nbs/metrics/detection.ipynb #066f9b62

@@ -8,7 +8,7 @@ __all__ = ['INCEPTION', 'inception_view', 'inception_score', 'frechet_distance',
 # %% ../../nbs/metrics/images.ipynb #1221fe53
 from collections.abc import Iterable
 from functools import lru_cache
-from itertools import islice
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -36,8 +36,9 @@ def inception_view(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each amplitude image's 2,048 features and 1,000 class probabilities. Downloads the network on first use."""
     network = _inception(device)
-    features, chances, waiting = [], [], iter(progress(images, "Inception"))
-    while batch := list(islice(waiting, 8)):
+    features = []
+    chances = []
+    for batch in batched(progress(images, "Inception"), 8):
         greys = [torch.from_numpy(stretch.to_bytes(image)).to(device)[None, None] / 127.5 - 1 for image in batch]
         colour = torch.cat([interpolate(grey, (299, 299), mode="bilinear") for grey in greys]).expand(-1, 3, -1, -1)
         pooled = network.forward_features(colour).mean((2, 3))

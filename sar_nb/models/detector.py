@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from importlib import import_module
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 from typing import Self
 
@@ -98,7 +98,7 @@ def _search(network: Network, tiles: list[np.ndarray], least: float) -> Iterator
         by_shape[tile.shape].append(number)
     for (height, width), numbers in by_shape.items():
         count = max(2**19 // (height * width), 1)
-        for batch in (numbers[start : start + count] for start in range(0, len(numbers), count)):
+        for batch in batched(numbers, count):
             outputs = run_network(network, torch.from_numpy(np.stack([tiles[k] for k in batch])).to(device))
             flat, classes = outputs.logits.flatten(1), outputs.logits.shape[-1]
             logits, best = flat.topk(min(1000, flat.shape[1]))
@@ -120,7 +120,7 @@ class Detector:
         size, overlap = (round(side / design.scale) for side in (max(TILE, 2 * design.crop), design.crop))
         tiles = ((k, image, tile) for k, image in enumerate(images) for tile in cover_with(image.shape, size, overlap))
         self.network.eval()
-        while chunk := list(islice(tiles, 64)):
+        for chunk in batched(tiles, 64):
             greys = [_padded(grey_levels(image[tile.slices], design.stretch, design.scale)) for _, image, tile in chunk]
             for number, found in _search(self.network, greys, least):
                 index, image, tile = chunk[number]

@@ -20,11 +20,12 @@ TABLES = ["detection", "quality", "masks", "speed", "interfaces", "sampling"]
 
 
 def parser() -> ArgumentParser:
-    main = ArgumentParser("sar-nb", description="Turn a few labelled SAR targets into a detection training set.")
+    purpose = "Turn a few labelled SAR targets into a detection training set."
+    main = ArgumentParser("sar-nb", description=purpose, suggest_on_error=True)
     commands = main.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, purpose: str, needs_data: bool = False) -> ArgumentParser:
-        sub = commands.add_parser(name, help=purpose, description=purpose)
+        sub = commands.add_parser(name, help=purpose, description=purpose, suggest_on_error=True)
         if name == "bench":
             sub.add_argument("table", choices=TABLES, help="what to measure")
         meaning = "a VOC, COCO, YOLO or DOTA data set, or a folder of chips/ and scenes/"

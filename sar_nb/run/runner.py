@@ -26,6 +26,7 @@ from ..base.errors import Diverged, InputError
 from ..base.files import digest, write_json
 from ..base.folder import Run
 from ..base.params import Machine, Params
+from ..base.workers import check_cluster
 from .handbook import chapters
 from ..study.protocol import study_of
 
@@ -89,6 +90,7 @@ def run_chapters(run: Run) -> None:
 # %% ../../nbs/run/runner.ipynb #16638349
 def run_handbook(run: Run) -> None:
     """Run every chapter, and write `report.html`."""
+    check_cluster(run.params)
     replace(study_of(run).materials).backdrop(0)  # on a copy, whose cut-outs are freed for the chapters
     with run.claimed():
         run_chapters(run)

@@ -72,7 +72,7 @@ def executed_copy(source: Path, copy: Path, run: Run) -> list[Path]:
     for chapter in done.intersection(notebooks):
         if not (run.path / "notebooks" / f".{chapter.stem}.done").exists():
             raise InputError(f"{run.path} has not executed {chapter.name}. Finish it with `sar-nb run` first.")
-        shutil.copyfile(run.path / "notebooks" / chapter.name, chapter)
+        (run.path / "notebooks" / chapter.name).copy(chapter)
     if failed := execute_all({path: parameters_of(run) for path in notebooks if path not in done}):
         raise InputError(f"These notebooks failed: {', '.join(str(path.relative_to(copy)) for path in failed)}.")
     return notebooks

@@ -6,7 +6,7 @@
 __all__ = ['Stream']
 
 # %% ../../nbs/run/stream.ipynb #40e9c7c3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import count
 from typing import Any
 
@@ -44,3 +44,8 @@ class Stream(IterableDataset):
     def __iter__(self) -> Iterator[tuple[Tensor, dict[str, Tensor]]]:
         worker = get_worker_info()
         return map(self.__getitem__, count(worker.id, worker.num_workers) if worker else count())
+
+    @staticmethod
+    def collate(pairs: Sequence[tuple[Tensor, dict[str, Tensor]]]) -> tuple[tuple, ...]:
+        """A `collate_fn` that gives the images and the targets of a batch. Unlike a lambda, workers can load it."""
+        return tuple(zip(*pairs))

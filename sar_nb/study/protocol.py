@@ -88,7 +88,7 @@ class Study:
         return within_budget(self.everything, self.params, self.params.seed)
 
     @cached_property
-    def whole(self) -> "Study":
+    def whole(self) -> Study:
         """The same study with all the labels."""
         return Study(self.everything, self.params.but(**Budget(label_list=self.params.ceiling_list).model_dump()))
 

@@ -37,7 +37,7 @@ class Backdrop:
     taken: tuple[Window, ...] = ()  # what the objects, and their shadows, cover
     memo: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)  # its layouts
 
-    def window(self, window: Window) -> "Backdrop":
+    def window(self, window: Window) -> Backdrop:
         """A part of the backdrop, which shares its memory and its level."""
         x, y, _, _ = window
         return replace(
@@ -83,7 +83,7 @@ class Stock:
     overhang: np.ndarray
 
     @classmethod
-    def of(cls, data: Dataset, placement: Placement) -> "Stock":
+    def of(cls, data: Dataset, placement: Placement) -> Stock:
         objects = tuple(sorted(cutouts(data), key=lambda cutout: max(cutout.extent[2:])))
         if not objects:
             raise InputError(f"{data.root}: the training split has no labelled object to paste.")

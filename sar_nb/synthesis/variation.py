@@ -37,7 +37,7 @@ class Variation:
     offset: tuple[float, float] = (0.0, 0.0)
 
     @classmethod
-    def of(cls, objects: Sequence[Cutout], without: Collection[str] = ()) -> "Variation":
+    def of(cls, objects: Sequence[Cutout], without: Collection[str] = ()) -> Variation:
         """The variation that suits these objects, less the named parts."""
         some = evenly(objects, 400)
         lengths = np.log([max(cv2.minAreaRect(cv2.findNonZero(item.target.view(np.uint8)))[1]) + 1 for item in some])
@@ -78,7 +78,7 @@ class Pose:
     bend: tuple[float, float]  # the shift for each pixel beyond that
 
     @classmethod
-    def draw(cls, cutout: Cutout, variation: Variation, rng: np.random.Generator) -> "Pose":
+    def draw(cls, cutout: Cutout, variation: Variation, rng: np.random.Generator) -> Pose:
         angle, zoom, wide, tall, length = rng.uniform(-1, 1, 5).tolist()
         (ux, uy), (x0, y0, x1, y1) = variation.down_range or (0, -1), cutout.label.box
         degrees, free = angle * variation.degrees, variation.down_range is None

@@ -67,7 +67,7 @@ def parse_voc(content: bytes) -> tuple[list[Mark], tuple[float, float] | None]:
     marks = list(map(_mark, _objects(root)))
     try:
         height, width = numbers(_values(_children(root)["size"], ("height", "width")))
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return marks, None
     return marks, (height, width)
 
