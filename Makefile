@@ -29,6 +29,7 @@ check: $(READY)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 # After editing a notebook: strip its outputs, and write sar_nb/ and README.md from it.
 export: $(READY)
@@ -39,7 +40,7 @@ export: $(READY)
 
 # Needs Quarto. make docs RUN=outputs/my-run renders the handbook from your own run.
 docs: $(READY)
-	$(BIN)/python -m sar_nb.run.site --profile $(PROFILE) $(if $(RUN),--run "$$RUN")
+	$(BIN)/python -m sar_nb.app.site.build --profile $(PROFILE) $(if $(RUN),--run "$$RUN")
 
 # The speed targets, on an idle machine. With SAR_NB_DATA, also those that need MSTAR and SSDD.
 bench: peers

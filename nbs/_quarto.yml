@@ -1,4 +1,4 @@
-# `python -m sar_nb.run.site` renders an executed copy of this folder, and adds the sidebar's Internals.
+# `python -m sar_nb.app.site.build` renders an executed copy of this folder, and adds the sidebar's Internals.
 project:
   type: website
 

@@ -10,8 +10,8 @@ from importlib import import_module
 from typing import Any
 
 # %% ../nbs/package.ipynb #7c96abdd
-_HOMES = dict.fromkeys(("load", "augment", "save", "read_image"), "run.api")
-_HOMES |= {"InputError": "base.errors", "Detector": "models.detector", "Stream": "run.stream", "gather": "run.gather"}
+_HOMES = dict.fromkeys(("load", "augment", "save", "read_image"), "app.api")
+_HOMES |= {"InputError": "core.errors", "Detector": "detect.detector", "Stream": "app.stream", "gather": "study.gather"}
 
 
 def __getattr__(name: str) -> Any:

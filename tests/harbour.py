@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from sar_nb.data.regions import label_of
-from sar_nb.data.types import Dataset, Scene, Stretch
+from sar_nb.core.regions import label_of
+from sar_nb.core.types import Dataset, Scene, Stretch
 
 SEA, LAND = 0, 1
 

@@ -10,7 +10,7 @@ import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ..base.errors import InputError
+from ..core.errors import InputError
 
 # %% ../../nbs/explore/sweeps.ipynb #2391c6cc
 def sweep_chart(table: pd.DataFrame, by: str = "run", score: str = "AP", test_set: str = "val") -> Figure:

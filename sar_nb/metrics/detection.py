@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from faster_coco_eval import COCO, COCOeval_faster
 
-from ..data.types import Label
+from ..core.types import Label
 
 # %% ../../nbs/metrics/detection.ipynb #1ccf3c6c
 class Detections(NamedTuple):

@@ -16,8 +16,8 @@ import torch
 from scipy.special import rel_entr
 from torch.nn.functional import interpolate
 
-from ..base.progress import progress
-from ..data.types import Stretch
+from ..core.progress import progress
+from ..core.types import Stretch
 
 # %% ../../nbs/metrics/images.ipynb #d87ebd36
 INCEPTION = "inception_v3.tv_in1k"

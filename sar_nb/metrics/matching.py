@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from scipy import fft
 
-from ..data.types import Cutout, Sample
+from ..core.types import Cutout, Sample
 from .detection import Detections, match
 
 # %% ../../nbs/metrics/matching.ipynb #ca971d84

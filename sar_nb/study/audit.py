@@ -12,42 +12,42 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ..constraints import samples_by, scatter
-from ..data.cutouts import evenly
-from ..data.sequences import generator
-from ..data.types import Sample
+from ..core.sequences import seeded_rng
+from ..core.types import Sample
+from ..detect.detector import Detector
+from ..estimate.cutouts import evenly
 from ..metrics.detection import Evaluation, match
-from ..models.detector import Detector
-from .protocol import Study, held_out_materials
-from ..synthesis.materials import Materials
+from .protocol import Study, held_out_library
+from ..synthesis.constraints import samples_by, scatter
+from ..synthesis.library import Library
 
 # %% ../../nbs/study/audit.ipynb #76866651
-def clutter(materials: Materials, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-    """A patch of usable ground from some backdrop, with a mean of 1. It is flat if none is found."""
+def clutter(library: Library, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    """A patch of usable ground from some background, with a mean of 1. It is flat if none is found."""
     for pick, down, across in rng.random((20, 3)).tolist():
-        backdrop = materials.backdrop(int(pick * len(materials)))
-        y, x = int(down * (len(backdrop.usable) - shape[0])), int(across * (backdrop.usable.shape[1] - shape[1]))
+        background = library.background(int(pick * len(library)))
+        y, x = int(down * (len(background.usable) - shape[0])), int(across * (background.usable.shape[1] - shape[1]))
         window = np.s_[y : y + shape[0], x : x + shape[1]]
-        if np.count_nonzero(backdrop.usable[window]) == shape[0] * shape[1]:
-            return backdrop.pixels[window] / max(cv2.mean(backdrop.pixels[window])[0], materials.stock.floor)
+        if np.count_nonzero(background.usable[window]) == shape[0] * shape[1]:
+            return background.pixels[window] / max(cv2.mean(background.pixels[window])[0], library.objects.floor)
     return np.ones(shape, np.float32)
 
 
-def emptied(sample: Sample, materials: Materials, rng: np.random.Generator) -> Sample:
+def emptied(sample: Sample, library: Library, rng: np.random.Generator) -> Sample:
     """The sample with clutter in place of each paste's pixels. Its objects are those outlines alone."""
     image, (height, width) = sample.image.copy(), sample.image.shape
     for paste in sample.pastes:
         here, there = paste.overlap(height, width)
         footprint, under = paste.cutout.footprint[there], image[here]
         ground = np.nanmean(under[~footprint]) if (~footprint).any() else paste.cutout.clutter * paste.gain
-        under[footprint] = (clutter(materials, footprint.shape, rng) * ground)[footprint]
-    return Sample(np.minimum(image, materials.data.stretch.ceiling), sample.objects[-len(sample.pastes) :])
+        under[footprint] = (clutter(library, footprint.shape, rng) * ground)[footprint]
+    return Sample(np.minimum(image, library.data.stretch.ceiling), sample.objects[-len(sample.pastes) :])
 
 
 def empty_pastes(study: Study, count: int) -> Iterator[Sample]:
-    materials = held_out_materials(study, "test", most=300)
-    for index, sample in enumerate(samples_by(scatter, materials, count, 0, "audit")):
-        yield emptied(sample, materials, generator("empty", 0, index))
+    library = held_out_library(study, "test", most=300)
+    for index, sample in enumerate(samples_by(scatter, library, count, 0, "audit")):
+        yield emptied(sample, library, seeded_rng("empty", 0, index))
 
 # %% ../../nbs/study/audit.ipynb #a0839198
 def erased_targets(study: Study, count: int) -> Iterator[Sample]:
@@ -59,7 +59,7 @@ def erased_targets(study: Study, count: int) -> Iterator[Sample]:
         parts = chip.parts[int(y) : int(y) + height, int(x) : int(x) + width]
         gone, image = cv2.dilate(parts, np.ones((7, 7), np.uint8)) > 0, sample.image.copy()
         if not gone.all():
-            image[gone] = generator(chip.name, 0, 0).choice(image[~gone], gone.sum())
+            image[gone] = seeded_rng(chip.name, 0, 0).choice(image[~gone], gone.sum())
             yield Sample(image, sample.objects)
 
 # %% ../../nbs/study/audit.ipynb #131a2a58

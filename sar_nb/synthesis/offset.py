@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from ..data.types import Cutout
+from ..core.types import Cutout
 
 # %% ../../nbs/synthesis/offset.ipynb #7edc2a94
 REACH = 3

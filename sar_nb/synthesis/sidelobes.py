@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from ..data.types import Paste
+from ..core.types import Paste
 from .variation import Variation, noise
 
 # %% ../../nbs/synthesis/sidelobes.ipynb #53fe9dc3

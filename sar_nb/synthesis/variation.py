@@ -14,11 +14,11 @@ from functools import cache, lru_cache
 import cv2
 import numpy as np
 
-from ..data.cutouts import evenly
-from ..data.outlines import shadow_direction
-from ..data.regions import label_of
-from ..data.types import Cutout
-from ..data.warps import mirror, turn
+from ..core.regions import label_of
+from ..core.types import Cutout
+from ..core.warps import mirror, turn
+from ..estimate.cutouts import evenly
+from ..estimate.outlines import shadow_direction
 from .offset import correction, label_offset
 
 # %% ../../nbs/synthesis/variation.ipynb #faab6d7a
