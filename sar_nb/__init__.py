@@ -17,6 +17,8 @@ _HOMES |= {"InputError": "core.errors", "Detector": "detect.detector", "Stream":
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'sar_nb' has no attribute {name!r}")
+    if name != "InputError":
+        import_module("sar_nb.core.installation").check_installation()
     return getattr(import_module(f"sar_nb.{_HOMES[name]}"), name)
 
 

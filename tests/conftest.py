@@ -1,5 +1,6 @@
 import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,8 @@ from sar_nb.app.cli import main
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("MPLBACKEND", "Agg")
+CACHE = tempfile.TemporaryDirectory()  # tests neither read nor fill the user's
+os.environ.setdefault("SAR_NB_CACHE", CACHE.name)
 # Ray reads these when it is imported, which ultralytics' trainer does too. The second keeps it on loopback.
 os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
 

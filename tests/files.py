@@ -89,3 +89,17 @@ def noted(data, *words):
 def tree(folder):
     """The bytes of every file."""
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def ships(root, count, splits=("train",), shape=(96, 128)):
+    """A YOLO data set of `count` images in each split, each with one bright ship on its own sea."""
+    height, width = shape
+    for split in splits:
+        for number in range(count):
+            name = f"{split}/{split}{number}"
+            pixels = speckle(zlib.crc32(name.encode()), shape, level=12)
+            pixels[30:40, 30:60] += 180
+            put(root, f"images/{name}.png", pixels)
+            put(root, f"labels/{name}.txt", f"0 {45 / width} {35 / height} {30 / width} {10 / height}")
+    put(root, "classes.txt", "ship")
+    return root

@@ -11,34 +11,38 @@ from typing import Any
 
 import numpy as np
 
+from .uses import checked
 from ..core.sequences import Samples
 from ..core.types import Dataset
 from ..estimate import loading
 from ..io import imagery, saving
 from ..io.budget import within_budget
 from ..study.augmenting import augmented
-from ..study.params import Params
 
 # %% ../../nbs/app/api.ipynb #4b771054
 def load(path: str | Path | None = None, **params: Any) -> Dataset:
     """A data set in any layout that we read, within the label budget if one is given. `None` is simulated data."""
-    checked = Params.of(params)
-    return within_budget(loading.load(path, checked), checked, checked.seed)
+    chosen = checked(params, "sar_nb.load", ["load"])
+    return within_budget(loading.load(path, chosen), chosen, chosen.seed)
 
 
 def augment(data: Dataset | str | Path, n: int | None = None, seed: int = 0, **params: Any) -> Samples:
     """`n` new training samples (500 by default), as a lazy sequence. Each has `.image`, `.boxes` and `.labels`."""
-    checked = Params.of(params, n=n, seed=seed)
-    read = data if isinstance(data, Dataset) else loading.load(data, checked)
-    return augmented(within_budget(read, checked, seed), checked)
+    given = params | {"n": n, "seed": seed}
+    if isinstance(data, Dataset):
+        chosen = checked(given, "sar_nb.augment with data that is already loaded", ["augment"])
+    else:
+        chosen = checked(given, "sar_nb.augment", ["load", "augment"])
+        data = loading.load(data, chosen)
+    return augmented(within_budget(data, chosen, seed), chosen)
 
 
 def save(samples: Samples, out: str | Path, format: str = "yolo", **params: Any) -> Path:
     """Write the samples, with the data that they came from, to a new folder."""
-    checked = Params.of(params, format=format)
-    return saving.save(samples, out, checked.format, checked.pixels, checked)
+    chosen = checked(params | {"format": format}, "sar_nb.save", ["save"])
+    return saving.save(samples, out, chosen.format, chosen.pixels, chosen)
 
 
 def read_image(path: str | Path, **params: Any) -> np.ndarray:
     """An image as float32 amplitude, with NaN for no-data."""
-    return imagery.read_image(path, Params.of(params))
+    return imagery.read_image(path, checked(params, "sar_nb.read_image", ["read_image"]))

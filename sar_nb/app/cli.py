@@ -61,6 +61,7 @@ def parser() -> ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parser().parse_args(arguments)
     try:
+        import_module("sar_nb.core.installation").check_installation()
         getattr(import_module("sar_nb.app.commands"), options.command)(options)
     except (InputError, Diverged, OSError) as error:
         full = f"[Errno {errno.ENOSPC}]" in str(error)

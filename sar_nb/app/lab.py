@@ -90,7 +90,7 @@ def open_lab(folder: Path, data: str | Path | None, params: dict[str, Any]) -> N
     run = run_for(folder, data, params)
     if folder.is_file() or (run.source and folder.is_relative_to(run.source)):
         raise InputError(f"{folder} is a file, or lies within the data. Choose another --out.")
-    study_of(run)  # bad data is refused here, and not in the browser
+    print(study_of(run).data)  # bad data is refused here, and not in the browser
     for name in copy_handbook(folder, run):
         print(f"{name} has your edits and is left as it is, with its own data and parameters.")
     token = secrets.token_urlsafe(32)

@@ -23,6 +23,7 @@ from ipykernel.kernelspec import write_kernel_spec
 from traitlets.config import Config
 
 from .handbook import chapters
+from .survey import briefly
 from ..core.errors import Diverged, InputError
 from ..core.files import digest, write_json
 from ..core.workers import check_cluster
@@ -74,7 +75,7 @@ def execute(chapter: Path, run: Run) -> None:
 # %% ../../nbs/app/runner.ipynb #4c083448
 def run_chapters(run: Run) -> None:
     study = study_of(run)
-    for problem in study.data.problems:
+    for problem in briefly(study.data.problems):
         print(problem, file=sys.stderr)
     values = run.params.but_for_the_machine()
     code = fingerprints("sar_nb.app.report", "sar_nb.study.arms.registry")

@@ -65,6 +65,7 @@ class Label:
     outline: np.ndarray | None = None  # polygon, (k, 2) as x, y
     rotated: np.ndarray | None = None  # the four corners of the rotated box, (4, 2)
     crowd: bool = False
+    estimated: bool = False  # the outline is ours, for pasting, and no part of what the data says
 
     def moved(self, dx: float, dy: float, scale: float = 1.0) -> Label:
         """The label scaled about the origin, then shifted."""
@@ -76,6 +77,7 @@ class Label:
             None if self.outline is None else self.outline * scale + shift,
             None if self.rotated is None else self.rotated * scale + shift,
             self.crowd,
+            self.estimated,
         )
 
     def clipped(self, height: int, width: int) -> Label | None:
@@ -87,6 +89,13 @@ class Label:
         if box == self.box:
             return self
         return replace(self, box=box, outline=None if self.outline is None else self.outline.clip(box[:2], box[2:]))
+
+    @property
+    def area(self) -> float:
+        """Of the outline, or of the box if there is none."""
+        x0, y0, x1, y1 = self.box
+        inner = 0.0 if self.outline is None else cv2.contourArea(self.outline.astype(np.float32))
+        return inner or (x1 - x0) * (y1 - y0)
 
     def mask(self, height: int, width: int) -> np.ndarray:
         """The pixels inside the outline, or inside the box if there is none."""
@@ -108,6 +117,14 @@ class Scene:
     parts: Raster | None = None  # of a chip, uint8: 0 clutter, 1 target, 2 shadow
     digest: str = ""  # a hash of the pixels: equal for one image under two names
     meta: Mapping[str, Any] = field(default_factory=dict)  # such as azimuth and depression
+    unlabelled: bool = False
+    made_from: frozenset[str] | None = (
+        None  # of a sample of an earlier export: the scenes that gave it pixels, if known
+    )
+
+    @property
+    def synthesized(self) -> bool:
+        return self.made_from is not None
 
 # %% ../../nbs/core/types.ipynb #f8a0d9fb
 def views() -> ModuleType:
@@ -127,6 +144,8 @@ class Dataset:
     problems: tuple[str, ...] = ()
     as_read: Mapping[str, Mapping[str, int]] = field(default_factory=dict)  # images and objects of each split
     hashes: Mapping[str, str] = field(default_factory=dict)  # of each input file, by relative path
+    unlabelled: tuple[Scene, ...] = ()  # in no split, so never trained on, scored or exported
+    overlaps: tuple[tuple[str, str], ...] = ()  # the names of pairs of scenes that share pixels
 
     def with_train(self, scenes: tuple[Scene, ...], key: str) -> Self:
         """The same data with another training split."""

@@ -48,4 +48,4 @@ def warp_label(label: Label, warp: np.ndarray) -> Label:
     upright = abs(warp[0, 0] * warp[0, 1]) < 1e-9
     hull = np.asarray(corners if upright or outline is None else outline)
     (x0, y0), (x1, y1) = hull.min(0).tolist(), hull.max(0).tolist()
-    return Label(label.category, (x0, y0, x1, y1), outline, rotated, label.crowd)
+    return Label(label.category, (x0, y0, x1, y1), outline, rotated, label.crowd, label.estimated)

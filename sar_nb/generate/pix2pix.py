@@ -35,7 +35,7 @@ def emptied(background: Background, library: Library) -> tuple[Background, np.nd
     for x, y, width, height in background.taken:
         margin = 4 + max(width, height) // 4  # side lobes reach well beyond a label
         known[max(y - margin, 0) : max(y + height + margin, 0), max(x - margin, 0) : max(x + width + margin, 0)] = False
-    return replace(background, labels=(), taken=(), usable=usable), known
+    return replace(background, labels=(), uncut=(), taken=(), usable=usable), known
 
 # %% ../../nbs/04_pix2pix.ipynb #2d9c8f7f
 def layout_cells(background: Background, library: Library) -> np.ndarray:

@@ -165,7 +165,7 @@ class Listing:
 
 
 def labelled_images(archive: Archive, label_files: list[str]) -> dict[str, str | None]:
-    """Each image with its label file. One that has none is a background, if it lies among images that have."""
+    """Each image with its label file. One that has none is listed too, if it lies among images that have."""
     proper = archive.pictures(*IMAGE_FOLDERS)
     pairs = pair(archive, set(proper) & set(archive.images) or archive.images, label_files)
     homes = {name.rpartition("/")[0] for name in pairs}

@@ -8,14 +8,13 @@ __all__ = ['within_budget']
 # %% ../../nbs/io/budget.ipynb #450440dd
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from ..core.errors import InputError
 from ..core.files import digest
 from ..core.types import Dataset, Scene
 from .archive import is_image
-from .levels import fit_stretch
+from .levels import refitted
 from .limits import MAX_LIST_BYTES, blame, read_bytes
 from .lists import Finder, list_lines
 from .settings import Budget
@@ -71,6 +70,4 @@ def within_budget(data: Dataset, budget: Budget, seed: int = 0) -> Dataset:
         kept = tuple(scene for scene in kept if scene.name in names or not scene.labels)
     if len(kept) == len(train):
         return data
-    narrowed = data.with_train(kept, digest([data.key, [scene.name for scene in kept]]))
-    fitted = not data.stretch.clipped and any("clutter" in scene.meta for scene in kept)
-    return replace(narrowed, stretch=fit_stretch(kept)) if fitted else narrowed
+    return refitted(data.with_train(kept, digest([data.key, [scene.name for scene in kept]])))

@@ -36,7 +36,7 @@ def _is_whole(scene: Scene) -> bool:
         isinstance(image, ImageFile)
         and image.file.dtype in ("uint8", "uint16")
         and image.unit == "amplitude"
-        and not image.encoding
+        and not (image.encoding or image.rescale)
     )
 
 
@@ -59,7 +59,7 @@ def _stored(amplitude: np.ndarray, dtype: str, stretch: Stretch | None) -> np.nd
 
 def _copied(pixels: Raster, gain: float, dtype: str, stretch: Stretch | None) -> Path | None:
     """The file behind `pixels`, if its bytes are already what would be written."""
-    if not isinstance(pixels, ImageFile) or gain != 1 or pixels.band or pixels.unit != "amplitude":
+    if not isinstance(pixels, ImageFile) or gain != 1 or pixels.band or pixels.rescale or pixels.unit != "amplitude":
         return None
     file = pixels.file
     named = file.path.suffix.lower() in _SUFFIXES.get(file.kind, ())

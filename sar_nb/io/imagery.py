@@ -49,6 +49,7 @@ class ImageFile:
     band: int = 0
     encoding: Stretch | None = None  # the stretch that an export wrote whole numbers through
     spans: np.ndarray | None = None  # (rows, 2): the columns from and up to which each row holds data
+    rescale: tuple[float, float] | None = None  # a gain and an exponent, onto the scale of the data's other images
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -70,6 +71,9 @@ class ImageFile:
         amplitude = to_amplitude(stored, self.unit)
         if self.encoding:
             return self.encoding.to_amplitude(amplitude * (255 / np.iinfo(self.file.dtype).max))
+        if self.rescale:
+            gain, exponent = self.rescale
+            return gain * amplitude**exponent
         return amplitude
 
     def __getitem__(self, window: tuple[slice, slice]) -> np.ndarray:

@@ -10,7 +10,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import process_cpu_count
 from pathlib import Path
 from typing import Any
@@ -20,7 +20,8 @@ from ..core.files import digest
 from ..core.progress import progress
 from ..core.types import SPLITS, Dataset, Scene, Stretch
 from . import limits
-from .archive import Archive, Entry, Listing, pair
+from .archive import Archive, Entry, Listing, folders, pair, stem
+from .depths import on_one_scale
 from .formats import chips
 from .formats.format import format_named
 from .formats.registry import FORMATS
@@ -28,6 +29,8 @@ from .legends import find_legend
 from .levels import fit_stretch
 from .limits import blame
 from .manifest import RECORD
+from .overlaps import overlapping
+from .provenance import with_provenance
 from .scenes import Draft, Outliner, read_entry
 from .settings import Reading
 from .splitting import split_by_source, without_leaks
@@ -56,11 +59,30 @@ def _listing(archive: Archive, chosen: str) -> Listing:
             f"{archive.root}: no labelled images were found among its {len(archive.files):,} files. "
             f"{'. '.join(archive.problems()) or layouts}."
         )
-    for name in set(archive.images) - {entry.image for entry in listing.entries}:
-        archive.note("Images that no label file or split lists, skipped", name)
     return listing
 
 # %% ../../nbs/io/loading.ipynb #faab6d7a
+def _with_unlabelled(archive: Archive, listing: Listing, missing_labels: str) -> Listing:
+    entries = list(listing.entries)
+    if missing_labels == "background":
+        for name in (entry.image for entry in entries if entry.marks is None):
+            archive.note("Images without a label file, read as backgrounds", name)
+        entries = [replace(entry, marks=entry.marks or ()) for entry in entries]
+    homes = {tuple(folders(entry.image)) for entry in entries}
+    label_stems = {stem(name) for name in archive.ending(".txt", ".xml")}
+    for name in sorted(set(archive.images) - {entry.image for entry in entries}):
+        belongs = tuple(folders(name)) in homes or any(re.search("unlabell?ed", folder) for folder in folders(name))
+        if belongs and stem(name) not in label_stems:
+            entries.append(Entry(name, None, None))
+        else:
+            archive.note("Images that no label file or split lists, skipped", name)
+    for name in (entry.image for entry in entries if entry.marks is None):
+        archive.note("Unlabelled images, set aside; if they hold no object, set `missing_labels` to background", name)
+    if all(entry.marks is None for entry in entries):
+        raise InputError(f"{archive.root}: none of its {len(entries):,} images has a label file.")
+    return replace(listing, entries=entries)
+
+# %% ../../nbs/io/loading.ipynb #e4a86839
 @dataclass(frozen=True)
 class _Record:
     reading: Reading
@@ -83,11 +105,12 @@ def _record(archive: Archive, reading: Reading) -> _Record:
         record = json.loads(archive.read(RECORD))
         if not record["finished"]:
             raise ValueError("this export was interrupted. Run the same command again to finish it")
-        fixed = Reading(unit="amplitude", legend=reading.legend, labels_from=record["format"])
+        own = {"unit": "amplitude", "band": 0, "labels_from": record["format"]}
+        fixed = Reading(**reading.model_dump(include=set(Reading.model_fields)) | own)
         encodings = {dtype: _stretch(values) for dtype, values in record["encodings"].items()}
         return _Record(fixed, tuple(map(str, record["classes"])), _stretch(record["stretch"]), encodings)
 
-# %% ../../nbs/io/loading.ipynb #e4a86839
+# %% ../../nbs/io/loading.ipynb #9a2963e4
 def _drafts(archive: Archive, listing: Listing, record: _Record, outliner: Outliner) -> list[Draft]:
     masks: dict[str, str] = {}
     for chip, homes in ((False, ("masks",)), (True, ("chip-masks", "chip_masks"))):
@@ -95,26 +118,25 @@ def _drafts(archive: Archive, listing: Listing, record: _Record, outliner: Outli
         masks |= (pairs := pair(archive, sorted(images), files))
         for name in set(files) - set(pairs.values()):
             archive.note("Masks without an image, skipped", name)
-        for name in images - pairs.keys() if files and not chip else ():
+        labelled = {entry.image for entry in listing.entries if entry.marks is not None}
+        for name in images & labelled - pairs.keys() if files and not chip else ():
             archive.note("Images without a land-cover mask, whose ground is estimated", name)
 
     def read(entry: Entry) -> Draft:
-        return read_entry(archive, entry, masks.get(entry.image), record.reading, record.encodings, outliner)
+        mask = None if entry.marks is None else masks.get(entry.image)
+        return read_entry(archive, entry, mask, record.reading, record.encodings, outliner)
 
     small = 2 * sum(entry.chip for entry in listing.entries) > len(listing.entries)
     with ThreadPoolExecutor(1 if small else min(process_cpu_count() or 1, 4)) as pool:
         return list(progress(pool.map(read, listing.entries), "Reading", total=len(listing.entries), unit="image"))
 
-# %% ../../nbs/io/loading.ipynb #9a2963e4
+# %% ../../nbs/io/loading.ipynb #ac5efd7d
 def _check_units(archive: Archive, scenes: Sequence[Scene]) -> None:
     deep = [scene for scene in scenes if scene.meta["dtype"] != "uint8" and "clutter" in scene.meta]
     guessed = [scene for scene in deep if not scene.meta["unit_stated"]]
     for scene in guessed:
         unit = {"db": "dB, since they hold negative values"}.get(scene.meta["unit"], "amplitude")
         archive.note(f"Images with no stated unit, read as {unit}; `unit` decides", scene.name)
-    for scene in scenes if any(not scene.chip for scene in deep) else ():
-        if scene.meta["dtype"] == "uint8" and not scene.chip:
-            archive.note("8-bit scenes among deeper ones, taken to be on the same scale", scene.name)
     plain = [scene.name for scene in guessed if scene.meta["unit"] == "amplitude"]
     decibels = [scene.name for scene in guessed if scene.meta["unit"] == "db"]
     if plain and decibels:
@@ -123,24 +145,32 @@ def _check_units(archive: Archive, scenes: Sequence[Scene]) -> None:
             "and could be amplitude. Set the parameter `unit`."
         )
 
-# %% ../../nbs/io/loading.ipynb #ac5efd7d
-def _splits(drafts: Sequence[Draft], scenes: Sequence[Scene]) -> tuple[dict[str, list[Scene]], list[str]]:
+# %% ../../nbs/io/loading.ipynb #02eea9b2
+def _splits(
+    drafts: Sequence[Draft], scenes: Sequence[Scene], overlaps: Sequence[tuple[str, str]]
+) -> dict[str, tuple[Scene, ...]]:
     given = {draft.split for draft in drafts} - {None}
     loose = [scene for draft, scene in zip(drafts, scenes) if not draft.split]
-    held_out = (
-        [split for split in ("test", "val") if split in given or not given] if "train" in given or not given else []
-    )
-    places = split_by_source(loose, held_out)
+    if not given:
+        held_out = ["test", "val"]
+    else:
+        held_out = [split for split in ("test", "val") if split in given and "train" in given]
+    places = split_by_source(loose, overlaps, held_out)
     splits: dict[str, list[Scene]] = {split: [] for split in SPLITS}
     for draft, scene in zip(drafts, scenes):
-        splits[draft.split or places[scene.name]].append(scene)
-    counts = ", ".join(f"{list(places.values()).count(split)} {split}" for split in SPLITS)
-    problems = (
+        splits[draft.split or places.get(scene.name, "train")].append(scene)
+    return {split: tuple(members) for split, members in splits.items()}
+
+
+def _division(drafts: Sequence[Draft], splits: Mapping[str, Sequence[Scene]]) -> list[str]:
+    """A line on how the images without a split were divided, if there are any."""
+    loose = {draft.scene.name for draft in drafts if not draft.split}
+    counts = ", ".join(f"{sum(scene.name in loose for scene in splits[split])} {split}" for split in SPLITS)
+    return (
         [f"No splits are given for {len(loose)} images, so they were split by source scene: {counts}"] if loose else []
     )
-    return splits, problems
 
-# %% ../../nbs/io/loading.ipynb #02eea9b2
+# %% ../../nbs/io/loading.ipynb #0cf898eb
 _UNWRITABLE = re.compile(r"^$|[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
 
@@ -155,29 +185,40 @@ def _classes(archive: Archive, declared: Sequence[str], drafts: Sequence[Draft])
 
 def _read(archive: Archive, reading: Reading, outliner: Outliner) -> Dataset:
     record = _record(archive, reading)
-    listing = _listing(archive, record.reading.labels_from)
+    listing = _with_unlabelled(archive, _listing(archive, record.reading.labels_from), reading.missing_labels)
     drafts = _drafts(archive, listing, record, outliner)
+    unlabelled = {draft.scene.name: draft.scene for draft in drafts if draft.scene.unlabelled}
+    drafts = [draft for draft in drafts if not draft.scene.unlabelled]
     classes = _classes(archive, listing.classes or record.classes, drafts)
     legend = find_legend(archive, reading.legend, [draft.mask for draft in drafts if draft.mask])
     scenes = [draft.numbered(classes, draft.mask and legend.applied(*draft.mask)) for draft in drafts]
+    scenes = with_provenance(archive, scenes)
     _check_units(archive, scenes)
-    as_read, divided = _splits(drafts, scenes)
-    splits, leaks = without_leaks(as_read)
-    hashes = dict(sorted(archive.hashes.items()))
-    return Dataset(
+    measured = list({scene.name: scene for scene in scenes if not scene.synthesized}.values())
+    overlaps = overlapping(measured) if reading.overlaps == "separate" else []
+    splits = _splits(drafts, scenes, overlaps)
+    data = Dataset(
         classes=tuple(classes),
         splits=splits,
-        stretch=record.stretch or fit_stretch(splits["train"]),
         covers=legend.covers,
         root=archive.root,
-        key=digest([hashes, record.reading.unit, record.reading.band]),
-        problems=(*divided, *archive.problems(), *leaks),
+        problems=(*_division(drafts, splits), *archive.problems()),
         as_read={
             split: {"images": len(found), "objects": sum(len(scene.labels) for scene in found)}
-            for split, found in as_read.items()
+            for split, found in splits.items()
         },
-        hashes=hashes,
+        hashes=dict(sorted(archive.hashes.items())),
+        unlabelled=tuple(unlabelled.values()),
+        overlaps=tuple(overlaps),
     )
+    data = without_leaks(data)
+    if not record.stretch:
+        data = on_one_scale(data)
+    # Unlabelled images are in no result, so adding some outdates none.
+    files = {name: value for name, value in data.hashes.items() if name not in unlabelled}
+    members = {split: [scene.name for scene in scenes] for split, scenes in data.splits.items()}
+    key = digest([files, members, record.reading.unit, record.reading.band])
+    return replace(data, stretch=record.stretch or fit_stretch(data.splits["train"]), key=key)
 
 # %% ../../nbs/io/loading.ipynb #99e9f425
 def read_folder(path: str | Path, reading: Reading, outliner: Outliner) -> Dataset:

@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 from ..core.errors import InputError
-from ..core.files import digest
 from ..core.locking import claim
 from ..core.machine import Machine
 from ..core.progress import progress
@@ -29,6 +28,7 @@ from .formats.format import Format, format_named
 from .formats.registry import FORMATS
 from .formats.shapes import Page
 from .manifest import RECORD, replacing
+from .provenance import PROVENANCE, with_hash
 from .settings import PixelDepth
 
 # %% ../../nbs/io/saving.ipynb #6d07f9c4
@@ -41,7 +41,7 @@ def _original_names(data: Dataset, encoding: Encoding) -> dict[str, list[str]]:
     def name(scene: Scene) -> str:
         own = stem(scene.name)
         taken = counts[own.casefold()] > 1 or own.lower().startswith(_NEW)
-        return own + f"_{digest(scene.name)[:8]}" * taken + encoding.suffix(scene.pixels, encoding.gain(scene))
+        return (with_hash(scene.name) if taken else own) + encoding.suffix(scene.pixels, encoding.gain(scene))
 
     return {split: [name(scene) for scene in data.splits[split]] for split in SPLITS if data.splits[split]}
 
@@ -87,6 +87,7 @@ class _Writer:
     def _write(self, split: str, name: str, pixels: Raster, labels: tuple[Label, ...], gain: float) -> str:
         """Write an image and its label file. Returns the text that belongs in its split's file instead, if any."""
         self.encoding.write(pixels, self.folder / "images" / split / name, gain)
+        labels = tuple(replace(label, outline=None) if label.estimated else label for label in labels)
         text = self.format.write(Page(name, pixels.shape[0], pixels.shape[1], labels, self.samples.classes))
         if self.format.join:
             return text
@@ -149,7 +150,7 @@ def _record(writer: _Writer, format_name: str, shared: Iterable[str]) -> dict[st
         "encodings": {encoding.dtype: asdict(encoding.stretch)} if encoding.stretch else {},
         "chip_gain": encoding.chip_gain,
         "numbered": numbered,
-        "files": [*files, "provenance.jsonl", *shared],
+        "files": [*files, PROVENANCE, *shared],
     }
 
 
@@ -171,7 +172,7 @@ def save(
     documents = {f"{kind.folder}/{split}{kind.suffix}": split for split in ["train", *writer.originals] if kind.join}
     with claim(out, data.root, RECORD), replacing(out, _record(writer, format, [*documents, *texts])) as draft:
         shards = _write_shards(replace(writer, folder=draft), machine or Machine())
-        _write_text(draft / "provenance.jsonl", _lines(draft, shards, "provenance"))
+        _write_text(draft / PROVENANCE, _lines(draft, shards, "provenance"))
         for name, split in documents.items():
             assert kind.join
             lines = partial(_lines, draft, [shard for shard in shards if shard.split == split], "labels")

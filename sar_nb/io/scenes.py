@@ -24,8 +24,6 @@ from .settings import Reading
 
 # %% ../../nbs/io/scenes.ipynb #f782f29d
 def _checked(archive: Archive, entry: Entry, height: int, width: int) -> Iterator[Mark]:
-    if entry.marks is None:
-        archive.note("Images without a label file, read as backgrounds", entry.image)
     if entry.size and entry.size != (height, width):
         sizes = f"{entry.size[1]:g} x {entry.size[0]:g}, not {width} x {height}"
         archive.note(
@@ -133,5 +131,7 @@ def read_entry(
         archive.note("Images whose bands differ, read as the root of their mean power; `band` chooses one", entry.image)
     facts = {"dtype": image.file.dtype, "unit": image.unit, "unit_stated": bool(stated_unit(image.file, reading))}
     meta = {**image.file.meta, **facts, **levels(image, found, labels)}
-    scene = Scene(entry.image, image, labels, None, entry.chip, parts, found.digest, meta)
+    scene = Scene(
+        entry.image, image, labels, None, entry.chip, parts, found.digest, meta, unlabelled=entry.marks is None
+    )
     return Draft(scene, entry.split, tuple(name for name, _ in marks), cover)

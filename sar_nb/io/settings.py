@@ -22,6 +22,12 @@ class Reading(Group):
     labels_from: Annotated[str, OneOf(ChainMap(FORMATS, {"auto": "", "chips": ""}))] = parameter(
         "auto", "Which labels to read, where the data holds them in several formats."
     )
+    missing_labels: Literal["unlabelled", "background"] = parameter(
+        "unlabelled", "What an image without a label file is. `background` is YOLO's convention: it holds no object."
+    )
+    overlaps: Literal["separate", "keep"] = parameter(
+        "separate", "Whether images that share pixels are kept to one split. With `keep`, only exact copies are."
+    )
 
 # %% ../../nbs/io/settings.ipynb #48d87edb
 class Budget(Group):

@@ -74,7 +74,9 @@ def coco_precision(found: Sequence[Detections], truth: Sequence[Sequence[Label]]
     ]
     sets = [COCO(frame | {"annotations": _annotations(rows)}) for rows in (real, guessed)]
     evaluation = COCOeval_faster(*sets, iouType="bbox", print_function=lambda *_: None)
-    evaluation.params.areaRng, evaluation.params.areaRngLbl, evaluation.params.maxDets = [[0, 1e10]], ["all"], [100]
+    evaluation.params.areaRng = [[0, 1e10]]
+    evaluation.params.areaRngLbl = ["all"]
+    evaluation.params.maxDets = [max(100, 2 * max(map(len, truth)))]
     evaluation.evaluate()
     evaluation.accumulate()
     precision = evaluation.eval["precision"][..., 0, 0]

@@ -73,6 +73,7 @@ class Grid(Group):
 
 # %% ../../nbs/study/params.ipynb #87e2f155
 _SHARED = {"batch": 16, "crop": 192, "network": "slim", "added_images": 500, "test_images": 0, "max_objects": 8}
+_SHARED |= {"overlaps": "keep"}  # their lists fix the training images
 _MSTAR = _SHARED | {"updates": 1800, "scale": 1.0, "baseline_images": 1000, "study_size": 256}
 _MSTAR |= {"test_level": 70.0, "test_crop": 112}
 _SSDD = _SHARED | {"updates": 4500, "scale": 0.75, "ceiling_list": "lists/no-test-overlap.txt"}

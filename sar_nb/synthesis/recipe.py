@@ -143,7 +143,10 @@ class Recipe:
     def __call__(self, background: Background, library: Library, rng: np.random.Generator, side: int = 0) -> Sample:
         variation, stretch = self.variation, library.data.stretch
         warp, extent = draw_view(background.pixels.shape, side or library.placement.size, variation, rng)
-        occupied, misses = OccupancyMap(viewed(background, warp, extent, variation.offset), library), 0
+        occupied, misses = (
+            OccupancyMap(viewed(background, warp, extent, variation.offset, library.placement.min_visible), library),
+            0,
+        )
         for cutout in self._objects(occupied, rng):
             rim = 0 if "blend" in self.parts.without else MARGIN * rng.random()
             if (misses := misses + (not blend_in(occupied, vary(cutout, variation, rng), rim, rng))) > 1:

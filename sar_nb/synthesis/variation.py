@@ -125,9 +125,10 @@ def posed(cutout: Cutout, pose: Pose, offset: tuple[float, float], rng: np.rando
     if np.count_nonzero(target) < 4:
         return cutout
     pixels[~known] = np.nan
-    label = label_of(target, cutout.label.category)
+    label = replace(label_of(target, cutout.label.category), estimated=cutout.label.estimated)
     if cutout.label.rotated is not None:
-        label = replace(label, rotated=cv2.boxPoints(cv2.minAreaRect(np.asarray(label.outline))))
+        corners = (cutout.label.rotated - (cx + dx, cy + dy)) @ pose.linear.T - (left - 0.5, top - 0.5)
+        label = replace(label, rotated=cv2.boxPoints(cv2.minAreaRect(corners.astype(np.float32))))
     return Cutout(pixels, target, shadow & ~target, label, cutout.source, cutout.clutter, cutout.chip)
 
 # %% ../../nbs/synthesis/variation.ipynb #1ed51ad9

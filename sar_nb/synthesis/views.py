@@ -13,7 +13,7 @@ import numpy as np
 
 from ..core.types import Label
 from ..core.warps import warp_image, warp_label
-from ..core.windows import Window, labels_within
+from ..core.windows import Window
 from .library import Background
 from .offset import correction
 from .variation import Variation
@@ -40,7 +40,11 @@ def _warped_window(window: Window, warp: np.ndarray) -> Window:
 
 
 def viewed(
-    background: Background, warp: np.ndarray, extent: Window, offset: tuple[float, float] = (0, 0)
+    background: Background,
+    warp: np.ndarray,
+    extent: Window,
+    offset: tuple[float, float] = (0, 0),
+    min_visible: float = 0.5,
 ) -> Background:
     """The background through a warp. Its labels keep their `offset`."""
     cover, usable = (
@@ -50,6 +54,6 @@ def viewed(
     pixels = warp_image(background.pixels, warp, extent.width, extent.height)
     usable = usable.view(bool) & ~np.isnan(pixels)  # interpolation spreads no-data by a pixel
     shifted = np.column_stack([warp[:, :2], warp[:, 2] + correction(offset, warp[:, :2])])
-    labels = labels_within([warp_label(label, shifted) for label in background.labels], extent)
     taken = tuple(_warped_window(window, warp) for window in background.taken)
-    return Background(pixels, cover, labels, usable, background.level, background.scene, background.origin, taken)
+    view = Background(pixels, cover, (), usable, background.level, background.scene, background.origin, taken)
+    return view.holding([warp_label(label, shifted) for label in background.uncut], min_visible)

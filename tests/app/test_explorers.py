@@ -154,3 +154,27 @@ def test_a_sweep_is_charted_on_validation_by_names_too():
     assert list(axes.lines[0].get_ydata()) == [2, 5]
     with pytest.raises(InputError, match="no column 'shots'"):
         sweep_chart(table, by="shots")
+
+
+def test_paint_over_labelled_ships_does_not_make_that_cover_usable(tmp_path):
+    data = harbour(tmp_path / "data", SEA["colour masks"])
+    corrector = MaskCorrector(Run.at(tmp_path / "run", data))
+    corrector.controls["cover"].label = "land"
+    corrector.controls["brush"].value = 60
+    for scene in (0, 1, 2):
+        corrector.controls["scene"].value = scene
+        stroke(corrector, (0, 35), (190, 35))
+    corrector.save(tmp_path / "corrected")
+    shutil.copytree(tmp_path / "corrected", data, dirs_exist_ok=True)
+    usable = scenes_of(Run.at(tmp_path / "run", data)).background(1).usable
+    assert not usable[10:60, 80:].any() and not usable[:, 200:].any() and usable[100:, :180].all()
+
+
+def test_an_undone_stroke_is_not_saved(tmp_path):
+    corrector = MaskCorrector(Run.at(tmp_path / "run", harbour(tmp_path / "data")))
+    stroke(corrector, (220, 20))
+    corrector.save(tmp_path / "corrected")
+    assert list(tmp_path.glob("corrected/masks/*/*.png"))
+    corrector.undo()
+    corrector.save(tmp_path / "corrected")
+    assert not list(tmp_path.glob("corrected/masks/*/*.png"))

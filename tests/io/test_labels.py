@@ -91,9 +91,8 @@ def test_yolo_as_it_is_found(tmp_path, name, text):
     data = load(tmp_path)
     clipped, plain = objects(data)["a.png"]
     assert clipped == ("no", pytest.approx((56.22, 10, 60, 30))) and plain == ("1", (24, 16, 36, 24))
-    assert (
-        objects(data)["empty.png"] == [] and noted(data, "clipped (1)") and noted(data, "without a label file", "(1)")
-    )
+    assert [scene.name for scene in data.unlabelled] == ["train/images/empty.png"]
+    assert noted(data, "clipped (1)") and noted(data, "Unlabelled", "(1)")
     polygon, rotated = data.splits["val"][0].labels
     assert polygon.outline.tolist() == [[6, 4], [30, 4], [30, 20]] and polygon.box == (6, 4, 30, 20)
     assert rotated.rotated.tolist() == [[30, 0], [60, 20], [30, 40], [0, 20]]

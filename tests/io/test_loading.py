@@ -14,7 +14,7 @@ from sar_nb.core.errors import InputError
 from sar_nb.core.types import Scene
 from sar_nb.estimate.loading import load
 from sar_nb.io.budget import within_budget
-from sar_nb.io.settings import Budget
+from sar_nb.io.settings import Budget, Reading
 from sar_nb.io.splitting import source
 
 
@@ -44,6 +44,8 @@ def chips(tmp_path_factory):
         ("scene_07_0_512.png", "scene_07"),
         ("harbour_tile7.png", "harbour"),
         ("000012_jpg.rf.0a1b2c.jpg", "000012"),
+        ("harbour_512_1024.png", "harbour"),
+        ("S1A_20200101_054512.png", "S1A_20200101_054512"),
         ("img_0042.png", "img_0042"),
         ("tile_3.png", "tile_3"),
     ],
@@ -78,6 +80,8 @@ def test_chips_are_split_class_by_class(chips):
 def test_a_training_copy_of_a_held_out_image_is_left_out_and_named(tmp_path):
     one_image(tmp_path)
     put(tmp_path, "images/train/twin.png", speckle(7))
+    put(tmp_path, "labels/train/twin.txt", "")
+    put(tmp_path, "labels/test/other.txt", "")
     put(tmp_path, "images/test/other.bmp", np.dstack([speckle(7)] * 3))
     data = load(tmp_path)
     assert list(objects(data)) == ["a.png"] and list(objects(data, "test")) == ["other.bmp"] and not data.splits["val"]
@@ -151,9 +155,10 @@ def test_the_survey_and_the_sheet(chips):
 
 
 def test_real_ssdd(real_data):
-    data = load(real_data / "ssdd")
+    data = load(real_data / "ssdd", Reading(overlaps="keep"))
+    assert len(data.splits["train"]) == 802
     assert [counts["images"] for counts in data.as_read.values()] == [812, 116, 232]
-    assert sum(counts["objects"] for counts in data.as_read.values()) == 2587 and len(data.splits["train"]) == 802
+    assert sum(counts["objects"] for counts in data.as_read.values()) == 2587
     assert noted(data, "000093", "000001") and noted(data, "000502", "000501") and data.covers == ("0", "255")
     labels = [
         label

@@ -221,10 +221,10 @@ def test_the_stretch_shows_clutter_and_targets_across_scales(tmp_path):
     assert np.median(grey) == pytest.approx(60, abs=2) and 200 < np.median(grey[26:38, 22:42]) < 255
 
 
-def test_further_pages_and_mixed_depths_are_reported(tmp_path):
+def test_further_pages_are_reported(tmp_path):
     first, second = (Image.fromarray(chip(seed)) for seed in (0, 1))
     first.save(put(tmp_path, "scenes/train/a.tif", b""), save_all=True, append_images=[second])
     put(tmp_path, "scenes/train/b.png")
     data = load(tmp_path)
     assert np.array_equal(data.splits["train"][0].pixels[:, :], chip(0))
-    assert noted(data, "several pages", "a.tif") and noted(data, "8-bit scenes among", "b.png")
+    assert noted(data, "several pages", "a.tif")

@@ -7,7 +7,7 @@ import pytest
 
 from sar_nb.core.errors import InputError
 from sar_nb.core.types import Label, Sample
-from sar_nb.generate.findings import UNLABELLED, findings_in, without
+from sar_nb.generate.findings import UNLABELLED, Finding, cleaned, findings_in, without
 from sar_nb.generate.windows import measured_under
 from sar_nb.metrics.detection import Detections
 from sar_nb.study import quality
@@ -32,9 +32,15 @@ def test_a_stray_is_covered_and_a_scenes_own_object_keeps_its_label():
     found = Detections(np.float32([(40, 40, 50, 50)]), np.float32([0.9]), np.array([0]))
     verdicts = findings_in(sample, 0, found, threshold=0.5)
     assert [(each.reason, each.kept) for each in verdicts] == [("not found", False), (UNLABELLED, False)]
-    cleaned = without(sample, verdicts, np.zeros((64, 64), np.float32))
-    assert cleaned.objects == sample.objects and cleaned.image[30, 30] == 1
-    assert not cleaned.image[4:14, 4:14].any() and not cleaned.image[40:50, 40:50].any()
+    left = without(sample, verdicts, np.zeros((64, 64), np.float32))
+    assert left.objects == sample.objects and left.image[30, 30] == 1
+    assert not left.image[4:14, 4:14].any() and not left.image[40:50, 40:50].any()
+
+
+def test_a_stray_that_the_user_keeps_gets_a_label():
+    stray = Finding(0, 0, 2, (40, 40, 50, 50), UNLABELLED, 0.9, kept=True)
+    kept = cleaned(Sample(np.ones((64, 64), np.float32)), [stray], np.zeros((64, 64), np.float32))
+    assert kept.image.all() and (kept.boxes.tolist(), kept.labels.tolist()) == ([[40, 40, 50, 50]], [2])
 
 
 @pytest.mark.parametrize(

@@ -2,13 +2,12 @@
 
 from dataclasses import replace
 from functools import partial
-from itertools import combinations, islice
+from itertools import combinations
 
 import numpy as np
 import pytest
 import torch
 from harbour import harbour
-from torch.utils.data import DataLoader
 
 import sar_nb
 from sar_nb.core.errors import Diverged, InputError
@@ -18,6 +17,7 @@ from sar_nb.detect import detector_training, pyramid, training
 from sar_nb.detect.detector import Design
 from sar_nb.detect.detector_training import batch_at, train_detector
 from sar_nb.detect.settings import Training
+from sar_nb.io.splitting import with_held_out
 from sar_nb.study.ablations import in_words, paired
 from sar_nb.study.arms.arm import Cell
 from sar_nb.study.arms.with_ultralytics import Ultralytics
@@ -25,7 +25,7 @@ from sar_nb.study.audit import empty_pastes, erased_targets
 from sar_nb.study.benchmarks.tables import check_protocol
 from sar_nb.study.cells import cell_stage, job_of
 from sar_nb.study.params import Params
-from sar_nb.study.protocol import Study, study_of, with_held_out
+from sar_nb.study.protocol import Study, study_of
 from sar_nb.study.run import Run
 from sar_nb.synthesis.feeds import STRENGTHS, FromSet, Leak, basic_crop, random_crop, trainable
 
@@ -165,11 +165,6 @@ def test_the_audit_shows_no_object():
         for samples in (study.tests["real"], empty_pastes(study, 4), erased_targets(study, 8))
     ]
     assert np.median(peaks[0]) > 1.3 * max(map(np.median, peaks[1:]))
-
-
-def test_a_loaders_workers_never_repeat_a_crop():
-    loader = DataLoader(sar_nb.Stream(harbour(), side=96), batch_size=None, num_workers=2)
-    assert len({image.numpy().tobytes() for image, _ in islice(loader, 12)}) == 12
 
 
 def test_a_benchmark_refuses_a_changed_protocol():

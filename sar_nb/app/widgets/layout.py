@@ -12,6 +12,7 @@ import numpy as np
 from ..pictures.layouts import layout_picture
 from .drawing import GREEN, RED, fitted
 from .explorer import Explorer, slider
+from ...io.budget import within_budget
 from ...study.protocol import study_of
 from ...study.run import Run
 from ...synthesis.constraints import chances
@@ -22,7 +23,9 @@ from ...synthesis.settings import Placement
 # %% ../../../nbs/app/widgets/layout.ipynb #423bb04c
 def scenes_of(run: Run) -> Library:
     if "explorer library" not in run.memo:
-        run.memo["explorer library"] = Library(study_of(run).data, run.params)
+        run.memo["explorer library"] = Library(
+            within_budget(study_of(run).given, run.params, run.params.seed), run.params
+        )
     return run.memo["explorer library"]
 
 # %% ../../../nbs/app/widgets/layout.ipynb #edb34d1c

@@ -70,6 +70,7 @@ class MaskCorrector(Explorer):
             self.redraw()
 
     def undo(self) -> None:
+        self.painting = False
         del self.corrections.strokes[self.tiles[self.controls["scene"].value][0]][-1:]
         self.redraw()
 

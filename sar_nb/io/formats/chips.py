@@ -6,6 +6,8 @@
 __all__ = ['label_files', 'read', 'beside']
 
 # %% ../../../nbs/io/formats/chips.ipynb #6aadbcf1
+from dataclasses import replace
+
 from ...core.types import Label
 from ..archive import Archive, Entry, Listing, folders, split_named
 
@@ -34,6 +36,10 @@ def beside(archive: Archive, labelled: Listing) -> Listing:
     chips = set(label_files(archive))
     if not chips or any(entry.marks for entry in labelled.entries if entry.image in chips):
         return labelled
-    scenes = [entry for entry in labelled.entries if entry.image not in chips]
+    scenes = [
+        replace(entry, marks=()) if entry.marks is None and "scenes" in folders(entry.image) else entry
+        for entry in labelled.entries
+        if entry.image not in chips
+    ]
     known = {entry.image for entry in scenes}
     return Listing([entry for entry in read(archive).entries if entry.image not in known] + scenes, labelled.classes)
