@@ -10,8 +10,16 @@ from importlib import import_module
 from typing import Any
 
 # %% ../nbs/package.ipynb #7c96abdd
-_HOMES = dict.fromkeys(("load", "augment", "save", "read_image"), "app.api")
-_HOMES |= {"InputError": "core.errors", "Detector": "detect.detector", "Stream": "app.stream", "gather": "study.gather"}
+_NAMES = {
+    "app.api": ("load", "augment", "save", "read_image"),
+    "app.stream": ("Stream",),
+    "core.errors": ("InputError",),
+    "detect.detector": ("Detector",),
+    "study.gather": ("gather",),
+    "synthesis.recipe": ("Recipe",),
+    "synthesis.transforms.transform": ("ObjectMove", "ObjectTransform", "SceneTransform", "ImageTransform"),
+}
+_HOMES = {name: home for home, names in _NAMES.items() for name in names}
 
 
 def __getattr__(name: str) -> Any:

@@ -17,7 +17,8 @@ from ..core.types import Dataset
 from ..estimate import loading
 from ..io import imagery, saving
 from ..io.budget import within_budget
-from ..study.augmenting import augmented
+from ..synthesis.augmenting import augmented
+from ..synthesis.library import Library
 
 # %% ../../nbs/app/api.ipynb #4b771054
 def load(path: str | Path | None = None, **params: Any) -> Dataset:
@@ -34,7 +35,7 @@ def augment(data: Dataset | str | Path, n: int | None = None, seed: int = 0, **p
     else:
         chosen = checked(given, "sar_nb.augment", ["load", "augment"])
         data = loading.load(data, chosen)
-    return augmented(within_budget(data, chosen, seed), chosen)
+    return augmented(Library(within_budget(data, chosen, seed), chosen), chosen, seed)
 
 
 def save(samples: Samples, out: str | Path, format: str = "yolo", **params: Any) -> Path:

@@ -15,9 +15,9 @@ from typing import Any
 
 from .uses import checked, unused
 from ..core.errors import InputError
+from ..core.param_files import read_parameters
 from ..estimate.loading import load
 from ..io.budget import within_budget
-from ..study.param_files import read_parameters
 from ..study.params import Params
 from ..study.run import Run
 
@@ -46,7 +46,6 @@ def run_of(options: Namespace) -> Run:
 def params_of(options: Namespace, *steps: str) -> Params:
     """The parameters of a command that takes these steps. A file may serve several commands, so it may hold more."""
     values = {name: value for name, value in given(options).items() if name not in ("data", "out")}
-    Params.of(values)
     if spare := [name for name in unused(values, steps) if name not in dict(options.p)]:
         print(f"These parameters of {options.f} have no effect here: {', '.join(spare)}.", file=sys.stderr)
     wanted = {name: value for name, value in values.items() if name not in spare}
@@ -64,13 +63,14 @@ def run(options: Namespace) -> None:
 def augment(options: Namespace) -> None:
     from sar_nb.app.survey import briefly
     from sar_nb.io.saving import save
-    from sar_nb.study.augmenting import augmented
+    from sar_nb.synthesis.augmenting import augmented
+    from sar_nb.synthesis.library import Library
 
     params = params_of(options, "load", "augment", "save")
     data = within_budget(load(options.data, params), params, params.seed)
     for problem in briefly(data.problems):
         print(problem)
-    out = save(augmented(data, params), options.out, params.format, params.pixels, params)
+    out = save(augmented(Library(data, params), params, params.seed), options.out, params.format, params.pixels, params)
     print(f"Wrote the data and {params.n:,} new training samples to {out}")
 
 # %% ../../nbs/app/commands.ipynb #61941bda

@@ -25,6 +25,7 @@ from ..study.protocol import study_of
 from ..study.run import Run
 from ..study.stage import working_on
 from ..study.stages import backgrounds, cleaning
+from ..synthesis.choosing import chosen_recipe
 from ..synthesis.constraints import semantic_layout
 
 # %% ../../nbs/app/report.ipynb #0df8aa56
@@ -109,14 +110,13 @@ def sample_sections(run: Run) -> list[Section]:
     paper = [*semantic_layout(study.library, 4, seed), *backgrounds.samples(run)[:4], *cleaning.samples(run)[:4]]
     titles = [name for name in ("Semantic layout", "Generated background", "Diffusion, cleaned") for _ in range(4)]
     new = picture(gallery(export.samples_of(run)[:8], data), "New samples with their boxes")
+    recipe = Markup("<pre>{}</pre>").format(chosen_recipe(study.library, run.params))
     layouts = picture(show_layouts(study.library), "Layouts")
     kept = table(retention_table(cleaning.findings(run), data.classes))
     columns = "Matching is the share of labels that another detector confirms. Novelty is 0 for a copy of a chip."
     notes = Markup("<ul>{}</ul>").format(Markup().join(Markup("<li>{}</li>").format(note) for note in data.problems))
     return [
-        Section(
-            "The new samples", f"dataset/ holds {run.params.n:,} like these, by the {run.params.recipe} recipe.", [new]
-        ),
+        Section("The new samples", f"dataset/ holds {run.params.n:,} like these, by this recipe.", [recipe, new]),
         Section("Layouts", "Interior boxes are green, edge boxes red, and unusable ground blue.", [layouts]),
         Section(
             "The paper's samples",

@@ -32,6 +32,7 @@ from ..study.protocol import study_of
 from ..study.run import Run
 from ..study.source import fingerprints
 from ..study.stage import working_on
+from ..synthesis.choosing import chosen_recipe
 
 # %% ../../nbs/app/runner.ipynb #907e305e
 @contextmanager
@@ -92,10 +93,17 @@ def run_chapters(run: Run) -> None:
                 print(f"      took {time.perf_counter() - began:.0f} s", file=sys.stderr)
 
 # %% ../../nbs/app/runner.ipynb #16638349
+def _check_synthesis(run: Run) -> None:
+    library = replace(study_of(run).library)  # a copy, whose cut-outs are freed for the chapters
+    library.background(0)
+    for name in (None, "recommended"):
+        chosen_recipe(library, run.params, name)
+
+
 def run_handbook(run: Run) -> None:
     """Run every chapter, and write `report.html`."""
     check_cluster(run.params)
-    replace(study_of(run).library).background(0)  # on a copy, whose cut-outs are freed for the chapters
+    _check_synthesis(run)
     with working_on(run):
         run_chapters(run)
         from sar_nb.app.report import write_report  # it loads PyTorch, whose memory the chapters can use until now

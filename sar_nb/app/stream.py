@@ -6,27 +6,19 @@
 __all__ = ['Stream']
 
 # %% ../../nbs/app/stream.ipynb #40e9c7c3
-from functools import partial
 from typing import Any
-
-import numpy as np
 
 from .uses import checked
 from ..core.errors import InputError
-from ..core.types import Dataset, Sample
+from ..core.types import Dataset
 from ..io.budget import within_budget
-from ..study.augmenting import rule_of
-from ..synthesis.constraints import Rule
+from ..synthesis.choosing import chosen_recipe
 from ..synthesis.feeds import Framing, FromStream, trainable
 from ..synthesis.library import Library
-from ..synthesis.recipe import Recipe
 from ..synthesis.stream import CropStream
+from ..synthesis.synthesizer import Synthesizer
 
 # %% ../../nbs/app/stream.ipynb #22dbb2df
-def _any_sample(rule: Rule, library: Library, side: int, rng: np.random.Generator) -> Sample:
-    return rule(library.background(int(rng.integers(len(library)))), library, rng)
-
-
 class Stream(CropStream):
     """Fresh crops: an image from 0 to 1, (1, side, side), and a dict of `boxes` and `labels`, which count from 0."""
 
@@ -36,7 +28,6 @@ class Stream(CropStream):
         chosen = checked(params | {"seed": seed}, "sar_nb.Stream", ["Stream"])
         data = within_budget(data, chosen, seed)
         library = Library(data, chosen)
-        rule = rule_of(library, chosen)
-        make = rule.crop if isinstance(rule, Recipe) else partial(_any_sample, rule, library)
+        make = Synthesizer(chosen_recipe(library, chosen), library).crop
         super().__init__(FromStream(make, trainable(data), Framing(data.stretch, chosen.scale or 1.0, side)), seed)
         self.classes = data.classes

@@ -14,7 +14,10 @@ from ..core.fields import names_of
 from ..core.machine import Machine
 from ..io.settings import Budget, Export, Reading
 from ..study.params import Params
-from ..synthesis.settings import Augmentation, Placement
+from ..synthesis.choosing import ignored_by
+from ..synthesis.parts import by_part, listed_parts, unknown
+from ..synthesis.recipe import Recipe
+from ..synthesis.settings import Augmentation, Changes, Placement
 
 # %% ../../nbs/app/uses.ipynb #e35bbb74
 PRESETS = frozenset({"profile", "benchmark"})
@@ -28,16 +31,28 @@ USES = {
 }
 
 # %% ../../nbs/app/uses.ipynb #463f36b5
-def unused(given: Mapping[str, Any], steps: Collection[str]) -> list[str]:
-    """The given parameters that none of these steps uses."""
+def unused(given: Mapping[str, Any], steps: Collection[str]) -> dict[str, str]:
+    """The given parameters that none of these steps uses, each with what it is for."""
     used = PRESETS.union(*(USES[step] for step in steps))
-    return [name for name, value in given.items() if value is not None and name not in used]
+    ignored = ignored_by(Params.of(given).recipe)
+    spare = {}
+    for name, value in given.items():
+        kind = "amounts" if Params.is_amount(name, value) else name
+        if value is not None and kind not in used:
+            spare[name] = next((f"sar_nb.{step}" for step, names in USES.items() if kind in names), "sar-nb run")
+        elif value is not None and kind in ignored:
+            spare[name] = "a recipe with transforms" if kind in names_of(Changes) else "the recipes sl and random"
+    return spare
 
 
 def checked(given: Mapping[str, Any], caller: str, steps: Collection[str]) -> Params:
     """The parameters of a function or command that takes these steps."""
+    for name, purpose in unused(given, steps).items():
+        raise InputError(f"Parameter {name} has no effect on {caller}. It is for {purpose}.")
     params = Params.of(given)
-    for name in unused(given, steps):
-        user = next((f"sar_nb.{step}" for step, names in USES.items() if name in names), "sar-nb run")
-        raise InputError(f"Parameter {name} has no effect on {caller}. It is for {user}.")
+    if isinstance(params.recipe, dict):
+        parts = Recipe.from_description(params.recipe).parts
+        for name in [*by_part(params.amounts), *(name for name in params.without if name in listed_parts())]:
+            if name not in parts:
+                raise unknown("part of this recipe named", name, parts)
     return params

@@ -171,6 +171,10 @@ class Cutout:
     clutter: float  # the mean amplitude of the ground around it
     chip: bool = True
 
+    def with_pixels(self, pixels: np.ndarray) -> Cutout:
+        """The same object with other amplitudes."""
+        return Cutout(pixels, self.target, self.shadow, self.label, self.source, self.clutter, self.chip)
+
     @cached_property
     def footprint(self) -> np.ndarray:
         """The pixels that a paste replaces: target and shadow, widened by two."""

@@ -15,10 +15,11 @@ from ..core.sequences import Samples
 from ..io.saving import save
 from ..io.settings import Export
 from .arms.arm import arm_named
-from .augmenting import augmented
 from .protocol import study_of
 from .run import Run
 from .stage import Stage
+from ..synthesis.augmenting import augmented
+from ..synthesis.library import Library
 from ..synthesis.settings import Augmentation, Placement
 
 # %% ../../nbs/study/export.ipynb #b4c4e37d
@@ -34,11 +35,12 @@ def learned_wins(run: Run) -> bool:
 
 
 def samples_of(run: Run) -> Samples:
+    library = Library(study_of(run).data, run.params)
     if not learned_wins(run):
-        return augmented(study_of(run).data, run.params)
+        return augmented(library, run.params, run.params.seed)
     from sar_nb.study.stages import cleaning
 
-    return augmented(study_of(run).data, run.params, cleaning.samples(run))
+    return augmented(library, run.params, run.params.seed, cleaning.samples(run))
 
 
 def stage(run: Run) -> Path:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 
 from ..core.errors import InputError
 from ..core.fields import Group, OneOf, Seeds, Several, names_of, parameter
@@ -21,6 +22,8 @@ from ..detect.settings import Training
 from ..generate.settings import Generators
 from ..io.settings import Budget, Export, Reading
 from .arms.registry import ARMS
+from ..synthesis.choosing import amount_names, as_parameter, check_changes
+from ..synthesis.parts import by_part
 from ..synthesis.settings import Augmentation, Placement
 
 # %% ../../nbs/study/params.ipynb #1e76cae6
@@ -97,6 +100,22 @@ def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else value
 
 
+def _dotted(amounts: Mapping[str, Any]) -> dict[str, Any]:
+    named = {f"{part}.{field}": value for part, own in by_part(amounts).items() for field, value in own.items()}
+    return {name: _plain(value) for name, value in named.items() if value is not None}
+
+
+def _no_such_parameter(name: object, known: list[str]) -> InputError:
+    names = {each: each for each in known} | KNOWN_ELSEWHERE
+    close = [names[near] for near in get_close_matches(str(name), names, n=1, cutoff=0.5)]
+    return InputError(f"There is no parameter {name!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
+
+
+def _in_words(fault: ErrorDetails) -> str:
+    name = fault["loc"][-1] if fault["loc"][0] == "amounts" else fault["loc"][0]
+    return f"Parameter {name} = {fault['input']!r}: {fault['msg']}."
+
+
 class Params(Machine, Grid, Training, Generators, Protocol, Augmentation, Export, Placement, Budget, Reading):
     """Every parameter of a run."""
 
@@ -109,18 +128,33 @@ class Params(Machine, Grid, Training, Generators, Protocol, Augmentation, Export
     def of(cls, given: Mapping[str, Any] | None = None, /, **more: Any) -> Self:
         """The given values, then the benchmark's, then the profile's. `None` counts as not given."""
         values = {**(given or {}), **more}
+        amounts = {name: values.pop(name) for name in list(values) if cls.is_amount(name, values[name])}
         for name in values:
             if name not in cls.model_fields:
-                names = {known: known for known in cls.model_fields} | KNOWN_ELSEWHERE
-                close = [names[near] for near in get_close_matches(str(name), names, n=1, cutoff=0.5)]
-                raise InputError(f"There is no parameter {name!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
+                raise _no_such_parameter(name, [*cls.model_fields, *amount_names()])
         values = {name: _plain(value) for name, value in values.items() if value is not None}
         preset = cls.profile_values(str(values.get("profile"))) | BENCHMARKS.get(str(values.get("benchmark")), {})
+        if "recipe" in values:
+            values["recipe"] = as_parameter(values["recipe"])
+        params = cls._validated(preset | values)
+        if amounts:
+            params = cls._validated(dict(params) | {"amounts": params.amounts | _dotted(amounts)})
+        if isinstance(params.recipe, dict) and "arms" not in values:
+            params = params.model_copy(update={"arms": (*params.arms, "own")})
+        check_changes(params)
+        return params
+
+    @classmethod
+    def is_amount(cls, name: object, value: object) -> bool:
+        """Whether a value is for the recipe, as `rotate.degrees` and `rotate: {degrees: 30}` are."""
+        return name not in cls.model_fields and ("." in str(name) or isinstance(value, Mapping))
+
+    @classmethod
+    def _validated(cls, values: Mapping[str, Any]) -> Self:
         try:
-            return cls(**preset | values)
+            return cls(**values)
         except ValidationError as error:
-            faults = (f"Parameter {fault['loc'][0]} = {fault['input']!r}: {fault['msg']}." for fault in error.errors())
-            raise InputError("\n".join(faults)) from None
+            raise InputError("\n".join(map(_in_words, error.errors()))) from None
 
     @classmethod
     def profile_values(cls, profile: str) -> dict[str, Any]:

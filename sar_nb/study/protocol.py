@@ -121,7 +121,7 @@ def measured_set(study: Study, split: str) -> Samples:
 
 
 def held_out_library(study: Study, split: str, most: int = 0) -> Library:
-    """Library of a held-out split's own objects and scenes, for scoring only."""
+    """The library of a held-out split's own objects and scenes, for scoring only."""
     kinds = [[scene for scene in study.data.splits[split] if scene.chip == chip] for chip in (True, False)]
     scenes = tuple(scene for kind in kinds for scene in _thinned(kind, most))
     held_out = study.data.with_train(scenes, digest([study.data.key, split]))

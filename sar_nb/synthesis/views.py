@@ -6,30 +6,27 @@
 __all__ = ['draw_view', 'viewed']
 
 # %% ../../nbs/synthesis/views.ipynb #77fc2cc6
-import math
-
 import cv2
 import numpy as np
 
+from ..core.errors import InputError
 from ..core.types import Label
 from ..core.warps import warp_image, warp_label
 from ..core.windows import Window
 from .library import Background
 from .offset import correction
-from .variation import Variation
 
 # %% ../../nbs/synthesis/views.ipynb #f8277bae
 def draw_view(
-    shape: tuple[int, ...], side: int, variation: Variation, rng: np.random.Generator
+    shape: tuple[int, ...], side: int, linear: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, Window]:
     """A warp of an image of this shape, and the extent of the view, which is at most `side` a side."""
-    zoom, *place = rng.random(3).tolist()
-    linear = variation.flip(rng) if 0 in (variation.down_range or (0, 1)) else np.eye(2)
-    linear = linear * math.exp(0.4 * variation.variety * (2 * zoom - 1))
-    far = linear @ shape[::-1]
-    whole = np.maximum(np.abs(far).astype(int), 1)
+    if linear[0, 1] or linear[1, 0]:
+        raise InputError("A scene can be flipped and zoomed, but not turned: its corners would be empty.")
+    far_corner = linear @ shape[::-1]
+    whole = np.maximum(np.abs(far_corner).astype(int), 1)
     size = np.minimum(whole, side)
-    shift = -np.minimum(far, 0) - (place * (whole - size + 1)).astype(int)
+    shift = -np.minimum(far_corner, 0) - (rng.random(2) * (whole - size + 1)).astype(int)
     return np.column_stack([linear, shift]), Window(0, 0, *size.tolist())
 
 

@@ -15,7 +15,7 @@ import psutil
 import pytest
 from files import put
 
-from sar_nb.study.param_files import read_parameters
+from sar_nb.core.param_files import read_parameters
 
 playwright = pytest.importorskip("playwright.sync_api")
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")

@@ -31,8 +31,14 @@ def test_a_cut_out_brings_nothing_of_a_moored_neighbour():
 
 @pytest.mark.parametrize("outer", [Label(0, (30, 30, 110, 90), crowd=True), Label(0, (30, 30, 110, 90))])
 def test_an_object_within_another_or_in_a_crowd_is_not_cut_out(outer):
-    (only,) = cutouts(quay(outer, Label(0, (50, 50, 80, 60))))
-    assert np.subtract(only.label.box[2:], only.label.box[:2]).tolist() == [40, 12]
+    found = cutouts(quay(outer, Label(0, (50, 50, 80, 60))))
+    by_width = {cutout.label.box[2] - cutout.label.box[0]: cutout for cutout in found}
+    assert set(by_width) == ({40} if outer.crowd else {40, 80})
+    if not outer.crowd:
+        assert (
+            np.isnan(by_width[80].pixels[Label(0, by_width[80].label.box).mask(*by_width[80].pixels.shape)]).sum()
+            == 300
+        )
 
 
 @pytest.mark.parametrize(("width", "labelled"), [(156, False), (180, True)])

@@ -13,17 +13,21 @@ from hypothesis import strategies as st
 
 import sar_nb
 from sar_nb.core.errors import InputError
+from sar_nb.core.regions import around
 from sar_nb.core.types import Label
-from sar_nb.core.warps import warp_image
+from sar_nb.core.warps import warp_image, warp_label
 from sar_nb.core.windows import Window, cover_with
 from sar_nb.simulate.simulator import simulate
+from sar_nb.synthesis.blending import OccupancyMap, blend_in
 from sar_nb.synthesis.constraints import samples_by, scatter
 from sar_nb.synthesis.library import Library, coupling
 from sar_nb.synthesis.offset import label_offset
+from sar_nb.synthesis.poses import MARGIN_PX
 from sar_nb.synthesis.rasterization import box_statistics, mirror_pad, rasterize
-from sar_nb.synthesis.recipe import OccupancyMap, blend_in, glint
 from sar_nb.synthesis.settings import Placement
-from sar_nb.synthesis.variation import MARGIN, Variation, vary
+from sar_nb.synthesis.synthesizer import Synthesizer
+from sar_nb.synthesis.traits import Traits, down_range_of
+from sar_nb.synthesis.transforms.sidelobes import Sidelobes
 from sar_nb.synthesis.views import viewed
 
 RECIPES = ["sl", "random", "recommended"]
@@ -37,13 +41,25 @@ def samples_of(kind, recipe):
     size = 256 if kind == "vehicles" else 160
     if recipe == "baseline":
         return samples_by(scatter, Library(data, Placement(size=size)), 10**6, 0, "baseline")
-    return sar_nb.augment(data, 10**6, recipe=recipe, size=size, without="contrast,sidelobes")
+    without = "exposure,sidelobes" if recipe == "recommended" else None
+    return sar_nb.augment(data, 10**6, recipe=recipe, size=size, without=without)
 
 
 def scene_under(sample, samples, layer="pixels", method=cv2.INTER_LINEAR):
     scene = next(scene for scene in samples.data.splits["train"] if scene.name == sample.scene)
     warp = cv2.invertAffineTransform(np.array(sample.to_scene, float))
     return warp_image(getattr(scene, layer)[:, :], warp, *sample.image.shape[::-1], method)
+
+
+def near_cut_objects(sample, samples):
+    scene = next(scene for scene in samples.data.splits["train"] if scene.name == sample.scene)
+    warp = cv2.invertAffineTransform(np.array(sample.to_scene, float))
+    near = np.zeros(sample.image.shape, bool)
+    for label in scene.labels:
+        moved = warp_label(label, warp)
+        if moved.clipped(*near.shape) is not moved:
+            near[around(near, moved.box, 5)] = True
+    return near
 
 
 def footprints(sample):
@@ -102,9 +118,10 @@ def test_nothing_changes_but_labelled_pastes_and_they_cover_no_object(kind, reci
     samples = samples_of(kind, recipe)
     sample = samples[index]
     under, masks = scene_under(sample, samples), footprints(sample)
-    rim = 2 * MARGIN + 3 if recipe == "recommended" else 1
+    rim = 2 * MARGIN_PX + 3 if recipe == "recommended" else 1
     pasted = cv2.dilate(masks.any(0).view(np.uint8), np.ones((rim, rim), np.uint8)).view(bool)
     same = np.isclose(sample.image, under, atol=0.5, equal_nan=True)
+    same |= near_cut_objects(sample, samples)  # a sliver of one is covered with ground
     assert same[2:-2, 2:-2][~pasted[2:-2, 2:-2]].all()
     assert masks.sum(0).max() == 1 and not np.isnan(sample.image[masks.any(0)]).any()
     for label in sample.objects[: -len(sample.pastes)]:
@@ -182,23 +199,22 @@ def test_the_recipe_sets_itself_from_the_objects():
         replace(item, **{name: getattr(item, name).T.copy() for name in ("pixels", "target", "shadow")})
         for item in vehicles
     ]
-    assert (Variation.of(vehicles).down_range, Variation.of(turned).down_range) == ((0, -1), (-1, 0))
-    ships = Variation.of(Library(harbour()).cutouts)
-    assert ships.down_range is None and ships.variety > Variation.of(vehicles).variety
+    assert (down_range_of(vehicles), down_range_of(turned)) == ((0, -1), (-1, 0))
+    ships = Traits.of(Library(harbour()))
+    assert ships.down_range is None and ships.variety > Traits.of(Library(simulate())).variety
 
 
 def test_sidelobes_only_add_and_spare_measured_objects():
     library, grown = Library(harbour(), Placement(size=160)), 0
-    glinting = replace(Variation.of(library.cutouts), sidelobes=1)
     for seed in range(20):
         occupied, rng = OccupancyMap(library.background(seed), library), np.random.default_rng(seed)
         for cutout in library.objects.draw(rng, 6):
             blend_in(occupied, cutout, 4, rng)
         before = occupied.image.copy()
-        glint(occupied, glinting, rng)
-        assert (occupied.image >= before).all() and occupied.image.max() <= 255
-        assert all((occupied.image == before)[label.mask(*before.shape)].all() for label in occupied.background.labels)
-        grown += (occupied.image > before + 20).sum()
+        after = Sidelobes(share=1).apply(occupied.sample(), Traits.of(library), rng).image
+        assert (after >= before).all() and after.max() <= 255
+        assert all((after == before)[label.mask(*before.shape)].all() for label in occupied.background.labels)
+        grown += (after > before + 20).sum()
     assert grown > 1000
 
 
@@ -217,9 +233,14 @@ def test_a_ship_from_a_dark_sea_brings_no_halo():
 
 @pytest.mark.parametrize("without, expected", [((), -1), (("offset",), 0)])
 def test_mirrored_looks_keep_the_labels_offset(without, expected):
-    objects = [replace(item, target=np.roll(item.target, -1, 1)) for item in Library(simulate()).cutouts]
-    variation, rng = Variation.of(objects, without), np.random.default_rng(0)
-    looks = [vary(item, variation, rng) for item in 4 * objects]
+    library = Library(simulate())
+    objects = [replace(item, target=np.roll(item.target, -1, 1)) for item in library.cutouts]
+    vars(library)["objects"] = replace(library.objects, cutouts=tuple(objects))
+    synthesizer, rng = (
+        Synthesizer(sar_nb.Recipe.recommended(library).without(*without), library),
+        np.random.default_rng(0),
+    )
+    looks = [synthesizer.look(item, rng) for item in 4 * objects]
     assert label_offset(looks)[0] == pytest.approx(expected, abs=0.3)
 
 

@@ -37,6 +37,7 @@ from ...synthesis.library import Library
 from ...synthesis.rasterization import rasterize
 from ...synthesis.recipe import Recipe
 from ...synthesis.settings import Placement
+from ...synthesis.synthesizer import Synthesizer
 
 # %% ../../../nbs/app/benchmarks/speed.ipynb #c2f45203
 type Row = dict[str, Any]
@@ -92,7 +93,8 @@ def rasterization(side: int) -> Row:
 
 
 def streaming(data: Dataset, name: str, count: int = 1000) -> Row:
-    feed = FromStream(Recipe(Library(data)).crop, trainable(data), Framing(data.stretch))
+    library = Library(data)
+    feed = FromStream(Synthesizer(Recipe.recommended(library), library).crop, trainable(data), Framing(data.stretch))
     ours = seconds(lambda: [feed(seeded_rng("speed", 0, index)) for index in range(count)], repeats=3)
     return row("stream", f"{count} crops of 192 px from {name}", ours)
 

@@ -20,7 +20,7 @@ from ..runner import parameters_of
 from .drawing import jpeg
 from ...core.errors import InputError
 from ...core.files import atomic
-from ...study.param_files import read_parameters
+from ...core.param_files import read_parameters
 from ...study.params import Params
 from ...study.run import Run
 
@@ -66,8 +66,11 @@ class Explorer:
         shown = widgets.VBox([widgets.Box([self.picture]), self.caption], layout={"flex": "1 1 520px"})
         self.widget = widgets.Box([self.side, shown], layout={"flex_flow": "row wrap", "grid_gap": "8px"})
         for name, control in controls.items():
-            control.description, control.style.description_width, control.layout.width = name, "110px", "350px"
-            control.tooltip = Params.model_fields[name].description if name in Params.model_fields else None
+            control.description = name
+            control.style.description_width = "170px" if "." in name else "110px"
+            control.layout.width = "350px"
+            if name in Params.model_fields:
+                control.tooltip = Params.model_fields[name].description
             control.observe(lambda _: self.attempt(self.redraw), "value")
         if self.settings():
             self.add_saving("Save parameters", "parameters.yaml", self.save)

@@ -15,18 +15,17 @@ from .explorer import Explorer, slider
 from ...io.budget import within_budget
 from ...study.protocol import study_of
 from ...study.run import Run
+from ...synthesis.choosing import ignored_by
 from ...synthesis.constraints import chances
 from ...synthesis.library import Library
 from ...synthesis.rasterization import Layout, box_side, rasterize
 from ...synthesis.settings import Placement
 
 # %% ../../../nbs/app/widgets/layout.ipynb #423bb04c
-def scenes_of(run: Run) -> Library:
-    if "explorer library" not in run.memo:
-        run.memo["explorer library"] = Library(
-            within_budget(study_of(run).given, run.params, run.params.seed), run.params
-        )
-    return run.memo["explorer library"]
+def scenes_of(run: Run, seed: int | None = None) -> Library:
+    """The run's scenes, or those that a label budget gives with another seed."""
+    data = within_budget(study_of(run).given, run.params, run.params.seed if seed is None else seed)
+    return run.memo.setdefault(f"explorer library {data.key}", Library(data, run.params))
 
 # %% ../../../nbs/app/widgets/layout.ipynb #edb34d1c
 def tinted(picture: np.ndarray, layout: Layout, chance: np.ndarray) -> np.ndarray:
@@ -60,4 +59,6 @@ class LayoutExplorer(Explorer):
         picture = tinted(layout_picture(background, layout, library.data.stretch), layout, chances(layout, rule))
         counts = f"{np.sum(~layout.edge)} interior (green) and {np.sum(layout.edge)} at the edge (red)"
         key = "Brighter boxes are likelier to be filled, and blue ground is unusable."
+        if inactive := [name for name in settings if name in ignored_by(self.run.params.recipe)]:
+            key += f" Inactive in your recipe, which uses no boxes: {', '.join(inactive)}. They steer the paper's sets."
         return fitted(picture, 512), f"{background.scene}, in boxes of {side} px: {counts}. {key}"

@@ -6,13 +6,13 @@
 __all__ = ['Learned']
 
 # %% ../../../nbs/study/arms/learned.ipynb #a56bff8d
-from .arm import Cell
+from dataclasses import replace
+
 from .streamed import Recommended
 from ..run import Run
 from ..stage import Stage
 from ..stages import cleaning
-from ...synthesis.feeds import Feed, Framing, FromStream, trainable
-from ...synthesis.recipe import Recipe
+from ...synthesis.synthesizer import Synthesizer
 
 # %% ../../../nbs/study/arms/learned.ipynb #911b67ae
 class Learned(Recommended):
@@ -22,7 +22,5 @@ class Learned(Recommended):
     def stages(self, run: Run, seed: int) -> list[Stage]:
         return [cleaning.samples_stage(run, seed)]
 
-    def feed(self, run: Run, cell: Cell, framing: Framing) -> Feed:
-        study = self.study(run)
-        recipe = Recipe(study.library, run.params, cleaning.samples(run, cell.seed))
-        return FromStream(recipe.crop, trainable(study.data), framing)
+    def synthesizer(self, run: Run, seed: int) -> Synthesizer:
+        return replace(super().synthesizer(run, seed), generated=cleaning.samples(run, seed))

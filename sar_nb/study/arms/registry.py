@@ -14,6 +14,7 @@ ARMS = {
     "sl+ba": "sar_nb.study.arms.generated:NewBackgrounds",
     "all": "sar_nb.study.arms.generated:AllThree",
     "recommended": "sar_nb.study.arms.streamed:Recommended",
+    "own": "sar_nb.study.arms.streamed:Own",
     "learned": "sar_nb.study.arms.learned:Learned",
     "ultralytics": "sar_nb.study.arms.with_ultralytics:UltralyticsArm",
     "albumentationsx": "sar_nb.study.arms.with_albumentations:AlbumentationsArm",

@@ -25,7 +25,9 @@ def check_protocol(params: Params) -> None:
         raise InputError(f"Name the protocol with -p benchmark, as one of {', '.join(BENCHMARKS)}.")
     fixed = (Training, Protocol, Placement, Budget)
     own, standard = params.only(*fixed), Params.of(profile="cpu", benchmark=params.benchmark).only(*fixed)
-    if changed := sorted(name for name in own if own[name] != standard[name]):
+    changed = sorted(name for name in own if own[name] != standard[name])
+    changed += [*params.amounts, *(["recipe"] if "own" in params.arms else [])]
+    if changed:
         raise InputError(f"The benchmark {params.benchmark} fixes {', '.join(changed)}. Use `sar-nb run` to vary them.")
 
 # %% ../../../nbs/study/benchmarks/tables.ipynb #09644cf3
