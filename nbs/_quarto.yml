@@ -38,12 +38,14 @@ website:
       - section: Guides
         contents:
           - guides/start.ipynb
+          - guides/detector.ipynb
           - guides/own_data.ipynb
           - guides/own_detector.ipynb
           - guides/runs.ipynb
           - guides/sweeps.ipynb
           - guides/scaling.ipynb
           - guides/public_data.ipynb
+          - guides/contributing.ipynb
       - section: Reference
         contents:
           - guides/results.ipynb

@@ -13,6 +13,7 @@ from typing import Any
 _NAMES = {
     "app.api": ("load", "augment", "save", "read_image"),
     "app.stream": ("Stream",),
+    "app.training": ("train",),
     "core.errors": ("InputError",),
     "detect.detector": ("Detector",),
     "study.gather": ("gather",),

@@ -65,10 +65,12 @@ def _hash_on_disk(path: Path) -> str:
 
 def copy_handbook(folder: Path, run: Run) -> list[str]:
     """Bring the copy in `folder` up to date. Returns the notebooks that were edited, and so are not."""
-    handed_out, kept = read_json(folder / RECORD) if (folder / RECORD).exists() else {}, []
+    handed_out = read_json(folder / RECORD) if (folder / RECORD).exists() else {}
+    kept = []
     values = {name: value for name, value in parameters_of(run).items() if name != "benchmark" or value}
     for original in sorted(chapters()[0].parent.glob("[0-9]*.ipynb")):
-        notebook, path = nbformat.read(original, 4), folder / original.name
+        notebook = nbformat.read(original, 4)
+        path = folder / original.name
         cell = next(cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ()))
         cell.source = with_values(cell.source, values)
         for prose in (cell for cell in notebook.cells if cell.cell_type == "markdown"):

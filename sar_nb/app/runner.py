@@ -27,6 +27,7 @@ from .survey import briefly
 from ..core.errors import Diverged, InputError
 from ..core.files import digest, write_json
 from ..core.workers import check_cluster
+from ..study.needs import needed_chapters
 from ..study.params import Params
 from ..study.protocol import study_of
 from ..study.run import Run
@@ -52,7 +53,8 @@ OUR_ERRORS = {"InputError": InputError, "Leak": InputError, "Diverged": Diverged
 
 def parameters_of(run: Run) -> dict[str, Any]:
     chosen = {"profile": run.params.profile, "benchmark": run.params.benchmark}
-    usual, values = Params.of(chosen).model_dump(mode="json"), run.params.model_dump(mode="json")
+    usual = Params.of(chosen).model_dump(mode="json")
+    values = run.params.model_dump(mode="json")
     changed = {name: value for name, value in values.items() if value != usual[name]}
     return {"data": run.source and str(run.source), "out": str(run.path), **chosen, **changed}
 
@@ -82,10 +84,12 @@ def run_chapters(run: Run) -> None:
     code = fingerprints("sar_nb.app.report", "sar_nb.study.arms.registry")
     with own_kernel():
         write_json(run.path / "inputs.json", {"hashes": dict(study.everything.hashes), "problems": study.data.problems})
-        for number, chapter in enumerate(chapters(), 1):
-            stamp, began = run.path / "notebooks" / f".{chapter.stem}.done", time.perf_counter()
+        needed = [chapters()[number - 1] for number in sorted(needed_chapters(run))]
+        for number, chapter in enumerate(needed, 1):
+            stamp = run.path / "notebooks" / f".{chapter.stem}.done"
+            began = time.perf_counter()
             key = digest([chapter.read_text(encoding="utf-8"), study.data.key, values, code])
-            print(f"[{number}/{len(chapters())}] {chapter.stem}", file=sys.stderr)
+            print(f"[{number}/{len(needed)}] {chapter.stem}", file=sys.stderr)
             if not (stamp.exists() and stamp.read_text() == key and stamp.with_name(chapter.name).exists()):
                 stamp.unlink(missing_ok=True)
                 execute(chapter, run)

@@ -85,7 +85,8 @@ def _printable(text: str) -> str:
 
 
 def _table(facts: dict[str, Any]) -> list[str]:
-    splits, empty = facts["splits"], {"images": 0, "chips": 0, "backgrounds": 0, "objects": {}}
+    splits = facts["splits"]
+    empty = {"images": 0, "chips": 0, "backgrounds": 0, "objects": {}}
     used = [facts["used"].get(split, empty) for split in splits]
     rows: list[tuple[Any, ...]] = [
         ("", *splits),

@@ -10,12 +10,12 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from ..core.errors import InputError
-from ..core.fields import names_of
+from ..core.fields import names_of, no_such
 from ..core.machine import Machine
 from ..io.settings import Budget, Export, Reading
 from ..study.params import Params
 from ..synthesis.choosing import ignored_by
-from ..synthesis.parts import by_part, listed_parts, unknown
+from ..synthesis.parts import by_part, listed_parts
 from ..synthesis.recipe import Recipe
 from ..synthesis.settings import Augmentation, Changes, Placement
 
@@ -27,6 +27,7 @@ USES = {
     "augment": names_of(Augmentation, Placement) | BUDGET,
     "save": names_of(Export, Machine) - {"device"},
     "Stream": names_of(Augmentation, Placement) - {"n"} | BUDGET | {"scale"},
+    "train": names_of(Augmentation, Placement) - {"n"} | BUDGET | {"device", "workers"},
     "read_image": frozenset({"unit", "band"}),
 }
 
@@ -54,5 +55,5 @@ def checked(given: Mapping[str, Any], caller: str, steps: Collection[str]) -> Pa
         parts = Recipe.from_description(params.recipe).parts
         for name in [*by_part(params.amounts), *(name for name in params.without if name in listed_parts())]:
             if name not in parts:
-                raise unknown("part of this recipe named", name, parts)
+                raise no_such("part of this recipe named", name, parts)
     return params

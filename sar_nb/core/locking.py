@@ -22,7 +22,8 @@ LOCK = ".sar_nb.lock"
 @contextmanager
 def claim(folder: Path, data: Path | None, marker: str) -> Iterator[None]:
     """Hold `folder` for writing. A file named `marker` shows that it is ours."""
-    folder, held = folder.resolve(), os.environ.get("SAR_NB_CLAIM", "")
+    folder = folder.resolve()
+    held = os.environ.get("SAR_NB_CLAIM", "")
     if data and (folder.is_relative_to(data.resolve()) or data.resolve().is_relative_to(folder)):
         raise InputError(f"{folder}: the output and the data ({data}) lie one inside the other. Choose another --out.")
     if held and folder.is_relative_to(held):

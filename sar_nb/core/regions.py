@@ -53,9 +53,10 @@ def hull(mask: np.ndarray) -> np.ndarray:
     corners = cv2.convexHull(cv2.findNonZero(mask.view(np.uint8)))
     return cv2.fillConvexPoly(np.zeros(mask.shape, np.uint8), corners, 1).view(bool)
 
-# %% ../../nbs/core/regions.ipynb #23d0f2e1
+# %% ../../nbs/core/regions.ipynb #7b10bb33
 def bounds(polygon: np.ndarray) -> Box:
-    (x0, y0), (x1, y1) = polygon.min(0).tolist(), polygon.max(0).tolist()
+    x0, y0 = polygon.min(0).tolist()
+    x1, y1 = polygon.max(0).tolist()
     return x0, y0, x1, y1
 
 
@@ -77,10 +78,11 @@ def label_of(target: np.ndarray, category: int) -> Label:
     assert outline is not None
     return Label(category, bounds(outline), outline)
 
-# %% ../../nbs/core/regions.ipynb #e4958c84
+# %% ../../nbs/core/regions.ipynb #2751d33f
 def around(raster: Raster, box: Box, margin: float) -> tuple[slice, slice]:
     """The rows and columns of a box with a margin, as far as the raster goes."""
-    (x0, y0, x1, y1), (rows, columns) = box, raster.shape
+    x0, y0, x1, y1 = box
+    rows, columns = raster.shape
     top, bottom = (min(max(int(edge), 0), rows) for edge in (y0 - margin, np.ceil(y1 + margin)))
     left, right = (min(max(int(edge), 0), columns) for edge in (x0 - margin, np.ceil(x1 + margin)))
     return np.s_[top:bottom, left:right]

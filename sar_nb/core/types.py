@@ -146,6 +146,9 @@ class Dataset:
     hashes: Mapping[str, str] = field(default_factory=dict)  # of each input file, by relative path
     unlabelled: tuple[Scene, ...] = ()  # in no split, so never trained on, scored or exported
     overlaps: tuple[tuple[str, str], ...] = ()  # the names of pairs of scenes that share pixels
+    left_out: tuple[Scene, ...] = ()  # training scenes that were dropped, because they hold held-out pixels
+    unsplit: frozenset[str] = frozenset()  # the names of the scenes whose split we chose
+    budgeted: bool = False  # whether a label budget has narrowed the training split
 
     def with_train(self, scenes: tuple[Scene, ...], key: str) -> Self:
         """The same data with another training split."""
@@ -207,7 +210,7 @@ class Paste:
         x0, y0, x1, y1 = max(self.x, 0), max(self.y, 0), min(self.x + columns, width), min(self.y + rows, height)
         return np.s_[y0:y1, x0:x1], np.s_[y0 - self.y : y1 - self.y, x0 - self.x : x1 - self.x]
 
-# %% ../../nbs/core/types.ipynb #13c54975
+# %% ../../nbs/core/types.ipynb #decbc218
 @dataclass(frozen=True, eq=False)
 class Sample:
     """An image with its objects, and where all of it came from."""
@@ -239,7 +242,8 @@ class Sample:
     def parts(self) -> np.ndarray:
         """An int16 map: k + 1 on the target of object k, -(k + 1) on its shadow, and 0 elsewhere."""
         height, width = self.image.shape
-        parts, own = np.zeros((height, width), np.int16), len(self.objects) - len(self.pastes)
+        parts = np.zeros((height, width), np.int16)
+        own = len(self.objects) - len(self.pastes)
         for number, label in enumerate(self.objects[:own], 1):
             parts[label.mask(height, width)] = number
         for number, paste in enumerate(self.pastes, own + 1):

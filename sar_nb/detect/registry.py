@@ -10,4 +10,5 @@ DETECTORS = {
     "yolov5": "sar_nb.detect.yolo:Yolo",
     "retinanet": "sar_nb.detect.retinanet:RetinaNet",
     "vfnet": "sar_nb.detect.vfnet:VarifocalNet",
+    "compact": "sar_nb.detect.compact:Compact",
 }

@@ -17,7 +17,8 @@ class Replay:
     """Calls `update` on `device`, with tensors that are given on the CPU."""
 
     def __init__(self, update: Callable[..., Tensor], device: torch.device) -> None:
-        self.update, self.device = update, device
+        self.update = update
+        self.device = device
         self.seen: Counter[tuple] = Counter()
         self.graphs: dict[tuple, tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]] = {}
 
@@ -27,7 +28,8 @@ class Replay:
         if self.device.type != "cuda" or self.seen[shapes] <= 2:
             return self.update(*(tensor.to(self.device) for tensor in tensors))
         if shapes not in self.graphs:
-            graph, inputs = torch.cuda.CUDAGraph(), [tensor.to(self.device) for tensor in tensors]
+            graph = torch.cuda.CUDAGraph()
+            inputs = [tensor.to(self.device) for tensor in tensors]
             with torch.cuda.graph(graph, capture_error_mode="thread_local"):
                 self.graphs[shapes] = graph, inputs, self.update(*inputs)
         graph, inputs, result = self.graphs[shapes]

@@ -34,10 +34,12 @@ def star_convolution(features: Tensor, points: Tensor, weight: Tensor) -> Tensor
 @torch.no_grad()
 def atss(features: list[Tensor], targets: Targets) -> tuple[Tensor, Tensor]:
     """For each place, the object that owns it and whether it is positive."""
-    (points, strides), boxes = places(features), targets.boxes[:, :, None]
+    points, strides = places(features)
+    boxes = targets.boxes[:, :, None]
     overlap = iou(boxes, around(points, 4 * strides.expand(-1, 4)))
     apart = (points - (boxes[..., :2] + boxes[..., 2:]) / 2).square().sum(-1)
-    nearest, start = [], 0
+    nearest = []
+    start = 0
     for level in apart.split([level[0, 0].numel() for level in features], 2):
         nearest.append(level.topk(min(9, level.shape[2]), largest=False).indices + start)
         start += level.shape[2]
@@ -59,15 +61,20 @@ class VarifocalNet(Network):
     def __init__(self, classes: int, full: bool = False, pretrained: bool = False) -> None:
         super().__init__()
         self.pyramid = pyramid = Pyramid(full, pretrained, slim_width=48)
-        self.classes, self.pretrained, width = classes, pyramid.pretrained, pyramid.width
-        self.class_tower, self.box_tower = pyramid.tower(), pyramid.tower()
+        self.classes = classes
+        self.pretrained = pyramid.pretrained
+        width = pyramid.width
+        self.class_tower = pyramid.tower()
+        self.box_tower = pyramid.tower()
         self.initial = nn.Sequential(head(width, width), nn.ReLU(), head(width, 4))
         self.class_star, self.box_star = (nn.Parameter(0.01 * torch.randn(width, width, 3, 3)) for _ in range(2))
-        self.refinement, self.naming = head(width, 4), head(width, classes, CLASS_PRIOR)
+        self.refinement = head(width, 4)
+        self.naming = head(width, classes, CLASS_PRIOR)
         self.scales = nn.Parameter(torch.ones(pyramid.levels, 2))
 
     def _level(self, features: Tensor, scale: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        for_class, for_box = self.class_tower(features), self.box_tower(features)
+        for_class = self.class_tower(features)
+        for_box = self.box_tower(features)
         initial = 8 * (scale[0] * self.initial(for_box).float()).clamp(max=4).exp()  # a level's range is 8 strides
         points = star_points(0.1 * initial + 0.9 * initial.detach())
         change = self.refinement(star_convolution(for_box, points, self.box_star).relu()).float()

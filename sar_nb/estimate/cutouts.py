@@ -24,8 +24,10 @@ RIM = 12
 
 def _cut(scene: Scene, pixels: np.ndarray, parts: np.ndarray, label: Label) -> Cutout | None:
     """The cut-out of `label`, whose coordinates are those of `pixels` and `parts`."""
-    known, inside = ~np.isnan(pixels), Label(0, label.box).mask(*pixels.shape)
-    target, shadow = (parts == 1) & inside & known, (parts == 2) & known
+    known = ~np.isnan(pixels)
+    inside = Label(0, label.box).mask(*pixels.shape)
+    target = (parts == 1) & inside & known
+    shadow = (parts == 2) & known
     if not target.any():
         return None
     x, y, width, height = cv2.boundingRect((inside | shadow).view(np.uint8))
@@ -107,7 +109,8 @@ def shadowed(cutouts: Sequence[Cutout | None]) -> bool:
 
 # %% ../../nbs/estimate/cutouts.ipynb #e285f7a8
 def _whole(scene: Scene, label: Label) -> bool:
-    (x0, y0, x1, y1), (rows, columns) = label.box, scene.pixels.shape
+    x0, y0, x1, y1 = label.box
+    rows, columns = scene.pixels.shape
     return scene.chip or min(x0, y0, columns - x1, rows - y1) > 1
 
 

@@ -44,7 +44,8 @@ def _suited(covers: Sequence[str], masked: Sequence[Scene], habitat: Habitat) ->
             re.search(words, name.lower().replace("_", " ")) for words in (_WATER, _OBSTACLE, _FIELD)
         )
         if water or obstacle or field:
-            suited[DARK][index], suited[OPEN][index] = bool(water), not (water or obstacle)
+            suited[DARK][index] = bool(water)
+            suited[OPEN][index] = not (water or obstacle)
     return suited
 
 # %% ../../nbs/estimate/ground.ipynb #a8d535c5
@@ -59,9 +60,11 @@ def _votes(masked: Sequence[Scene], category: int) -> np.ndarray:
 
 def _learnt(data: Dataset, habitat: Habitat) -> np.ndarray:
     masked = [scene for scene in data.splits["train"] if scene.cover is not None and not scene.chip]
-    suited, allowed = _suited(data.covers, masked, habitat), np.zeros((len(data.classes), 256), bool)
+    suited = _suited(data.covers, masked, habitat)
+    allowed = np.zeros((len(data.classes), 256), bool)
     for category, floats in enumerate(habitat.floats):
-        surface, votes = DARK if floats else OPEN, _votes(masked, category)
+        surface = DARK if floats else OPEN
+        votes = _votes(masked, category)
         common = (votes == votes.max()) | (votes > max(votes.sum() / 3, 2))
         allowed[category] = (votes > 0) & (common | suited[surface]) if votes.any() else suited[surface]
         allowed[category, surface] = True
@@ -88,7 +91,8 @@ class GroundRule:
         cls, data: Dataset, cutouts: Sequence[Cutout], allowed_cover: Mapping[str, Sequence[str]] | None = None
     ) -> Self:
         """The rule that the training split and its cut-outs show."""
-        habitat, names = Habitat.learn(data, cutouts), _names(data.covers)
+        habitat = Habitat.learn(data, cutouts)
+        names = _names(data.covers)
         allowed = _learnt(data, habitat)
         for name, covers in (allowed_cover or {}).items():
             category = data.classes.index(_known(name, data.classes, "class"))

@@ -93,7 +93,9 @@ def _floor(windows: Sequence[Scene], cutouts: Sequence[Cutout]) -> float:
     return max(min(0.12 * bright, usual), 0.01 * bright, 0.1 * usual) or 1.0
 
 # %% ../../nbs/estimate/habitat.ipynb #85a96332
-DARK, OPEN, ROUGH = 240, 241, 242
+DARK = 240
+OPEN = 241
+ROUGH = 242
 
 
 @dataclass(frozen=True)
@@ -108,8 +110,10 @@ class Habitat:
 
     @classmethod
     def learn(cls, data: Dataset, cutouts: Sequence[Cutout]) -> Self:
-        scenes, classes = [scene for scene in data.splits["train"] if not scene.chip], range(len(data.classes))
-        spread, homes = spread_windows(scenes), [_windows_of(scenes, category) for category in classes]
+        scenes = [scene for scene in data.splits["train"] if not scene.chip]
+        classes = range(len(data.classes))
+        spread = spread_windows(scenes)
+        homes = [_windows_of(scenes, category) for category in classes]
         floor = _floor(spread, cutouts)
         owned = [[cutout for cutout in cutouts if cutout.label.category == category] for category in classes]
         floats = [_floats(owned[category], homes[category], category, floor) for category in classes]
@@ -121,7 +125,8 @@ class Habitat:
 
     def estimate(self, pixels: np.ndarray, labels: Sequence[Label]) -> np.ndarray:
         """`DARK`, `OPEN` or `ROUGH` for each pixel. Labelled objects are rough."""
-        (rows, columns), afloat = pixels.shape, [label for label in labels if self.floats[label.category]]
+        rows, columns = pixels.shape
+        afloat = [label for label in labels if self.floats[label.category]]
         cells = np.full((-(-rows // CELL), -(-columns // CELL)), ROUGH, np.uint8)
         if not all(self.floats):
             view = relief(pixels, labels, self.floor, COARSE)

@@ -38,7 +38,8 @@ def _chip_target(pixels: np.ndarray) -> np.ndarray:
     sigma = max(min(pixels.shape) / 50, 1)
     level = smoothed(pixels, sigma)
     border = np.concatenate([level[0], level[-1], level[:, 0], level[:, -1]])
-    clutter, peak = median(border) or median(level), float(np.nan_to_num(level).max())
+    clutter = median(border) or median(level)
+    peak = float(np.nan_to_num(level).max())
     if peak <= 1.1 * max(clutter, 0):
         return np.zeros(pixels.shape, bool)
     unit = max(clutter, peak / 6.6)
@@ -48,7 +49,8 @@ def _chip_target(pixels: np.ndarray) -> np.ndarray:
 # %% ../../nbs/estimate/outlines.ipynb #e13f741c
 def _could_cast(target: np.ndarray, patch: np.ndarray) -> bool:
     """Whether the patch is not much wider than the target, as seen from one to the other."""
-    own, other = np.argwhere(target), np.argwhere(patch)
+    own = np.argwhere(target)
+    other = np.argwhere(patch)
     dy, dx = other.mean(0) - own.mean(0)
     return bool(np.ptp(other @ (dx, -dy)) < 1.5 * np.ptp(own @ (dx, -dy)) + 12 * np.hypot(dx, dy))
 
@@ -70,8 +72,10 @@ def with_shadow(pixels: np.ndarray, target: np.ndarray) -> np.ndarray:
     """The parts of an object whose target is known: 0 clutter, 1 target, 2 shadow."""
     if not target.any():
         return target.astype(np.uint8)
-    parts, window = target.astype(np.uint8), around(pixels, label_of(target, 0).box, shadow_reach(target.sum()))
-    near, own = _standard(pixels[window], target), target[window]
+    parts = target.astype(np.uint8)
+    window = around(pixels, label_of(target, 0).box, shadow_reach(target.sum()))
+    near = _standard(pixels[window], target)
+    own = target[window]
     patch = _dark_patch(near, _resized(own, near))
     if patch is not None:
         parts[window][hull(own | _resized(patch, own)) & ~own] = 2

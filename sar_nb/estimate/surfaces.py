@@ -47,7 +47,8 @@ FINE, COARSE = 0.7, 1.5  # the details that count on water, and on land with its
 
 def calmest(view: Relief) -> tuple[float, float]:
     """The level and the roughness of a window's darkest smooth surface."""
-    level, roughness = view.level[view.known], view.roughness[view.known]
+    level = view.level[view.known]
+    roughness = view.roughness[view.known]
     score = level + 3 * roughness
     seed = score <= np.quantile(score, 0.1) if score.size else np.zeros(0, bool)
     return median(level[seed]), median(roughness[seed])

@@ -31,7 +31,9 @@ class GAN(nn.Module):
 
     def __init__(self, pool: Tensor, generators: list[nn.Module], critics: list[nn.Module]):
         super().__init__()
-        self.pool, self.generators, self.critics = pool, nn.ModuleList(generators), nn.ModuleList(critics)
+        self.pool = pool
+        self.generators = nn.ModuleList(generators)
+        self.critics = nn.ModuleList(critics)
         self.average = deepcopy(generators[0]).requires_grad_(False)
 
     def losses(self, random: RandomTensors) -> tuple[Tensor, list[CriticBatch]]:

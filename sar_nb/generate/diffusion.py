@@ -56,11 +56,14 @@ def condition(layers: Tensor, classes: int, strength: Tensor, grounded: Tensor, 
 
 # %% ../../nbs/05_diffusion.ipynb #625eac67
 def denoising_loss(network: Denoiser, layers: Tensor, classes: int, phase: int, random: RandomTensors) -> Tensor:
-    count, shape = len(layers), layers[:, :1].shape
+    count = len(layers)
+    shape = layers[:, :1].shape
     layers = torch.where(random.uniform(count) < 0.5, layers, layers.flip(3))
-    strength, grounded = random.uniform(count), (random.uniform(count) > 1 / 8).float()
+    strength = random.uniform(count)
+    grounded = (random.uniform(count) > 1 / 8).float()
     if phase == 1:
-        strength, grounded = torch.ones_like(strength), torch.zeros_like(grounded)
+        strength = torch.ones_like(strength)
+        grounded = torch.zeros_like(grounded)
     step = (random.uniform(count) * STEPS).floor()
     noisy, velocity = noised(layers[:, :1], random.normal(*shape), angle_of(step))
     given = condition(layers, classes, strength, grounded, random.normal(*shape))
@@ -73,7 +76,8 @@ def train_phase(
     network: Denoiser, windows: Tensor, classes: int, phase: int, steps: int, batch: int, seed: int, folder: Path | None
 ) -> tuple[Denoiser, float]:
     """Train `network` further. Returns the running average of its weights, and the seconds taken."""
-    average, optimiser = deepcopy(network).requires_grad_(False), adam(network, (0.9, 0.99))
+    average = deepcopy(network).requires_grad_(False)
+    optimiser = adam(network, (0.9, 0.99))
 
     def learn(random: RandomTensors) -> Tensor:
         loss = denoising_loss(network, random.batch(windows, batch), classes, phase, random)
@@ -119,7 +123,8 @@ class Painter:
 
     def method(self, how: Sampling) -> Repaint:
         def draw(layers: Tensor, noise: Tensor, sources: list[torch.Generator]) -> Tensor:
-            velocity, start = self.velocity(layers, noise[:, 1:], how), noise[:, :1]
+            velocity = self.velocity(layers, noise[:, 1:], how)
+            start = noise[:, :1]
             with low_precision(layers.device):
                 if how.sampler == "ancestral":
                     return ancestral(velocity, start, sources)

@@ -24,7 +24,10 @@ from ..metrics.detection import Detections
 from ..metrics.matching import label_scores, strays
 
 # %% ../../nbs/generate/findings.ipynb #21f7ce41
-FOUND, WRONG_CLASS, NOT_FOUND, UNLABELLED = "found", "taken for another class", "not found", "unlabelled"
+FOUND = "found"
+WRONG_CLASS = "taken for another class"
+NOT_FOUND = "not found"
+UNLABELLED = "unlabelled"
 
 
 class Finding(NamedTuple):
@@ -44,8 +47,10 @@ class Finding(NamedTuple):
 
 def findings_in(sample: Sample, index: int, found: Detections, threshold: float) -> list[Finding]:
     """The findings on the sample with this index."""
-    sure, result = found.above(threshold), []
-    scores, seen = label_scores(sample, found).tolist(), label_scores(sample, sure, by_class=False)
+    sure = found.above(threshold)
+    result = []
+    scores = label_scores(sample, found).tolist()
+    seen = label_scores(sample, sure, by_class=False)
     for number, (label, box, score) in enumerate(zip(sample.objects, sample.boxes.tolist(), scores)):
         reason = FOUND if label.crowd or score >= max(threshold, 1e-9) else WRONG_CLASS if seen[number] else NOT_FOUND
         result.append(Finding(index, number, int(label.category), box, reason, score, reason == FOUND))
@@ -55,7 +60,8 @@ def findings_in(sample: Sample, index: int, found: Detections, threshold: float)
 
 # %% ../../nbs/generate/findings.ipynb #0e44f4c8
 def spare_classes(findings: Sequence[Finding], share: float) -> list[Finding]:
-    classes, spared = defaultdict[int, list[Finding]](list), set[str]()
+    classes = defaultdict[int, list[Finding]](list)
+    spared = set[str]()
     for finding in findings:
         classes[finding.category] += [] if finding.reason == UNLABELLED else [finding]
     for members in classes.values():
@@ -66,7 +72,8 @@ def spare_classes(findings: Sequence[Finding], share: float) -> list[Finding]:
 # %% ../../nbs/generate/findings.ipynb #d4f6c969
 def without(sample: Sample, rejects: Sequence[Finding], measured: np.ndarray) -> Sample:
     """The sample with `measured` put back over its rejects."""
-    parts, own = sample.parts(), len(sample.objects) - len(sample.pastes)
+    parts = sample.parts()
+    own = len(sample.objects) - len(sample.pastes)
     numbers = [finding.number for finding in rejects]
     doomed = np.isin(np.abs(parts), np.add(numbers, 1))
     patch = ~open_around(doomed)

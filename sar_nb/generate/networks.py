@@ -54,7 +54,8 @@ class UNet(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, width: int, fold: int = 1, depth: int = 3):
         super().__init__()
-        widths, self.fold = (width, width * 3 // 2, width * 2, width * 2)[: depth + 1], fold
+        widths = (width, width * 3 // 2, width * 2, width * 2)[: depth + 1]
+        self.fold = fold
         self.first = _layer(inputs * fold**2, width)
         self.down = nn.ModuleList(_layer(fine, coarse, 2) for fine, coarse in zip(widths, widths[1:]))
         self.up = nn.ModuleList(_layer(fine + coarse, fine) for fine, coarse in zip(widths, widths[1:]))
@@ -116,7 +117,9 @@ class Denoiser(nn.Module):
 # %% ../../nbs/generate/networks.ipynb #b3b7d7a3
 def in_tiles(apply: Callable[[Tensor], Tensor], image: Tensor, fold: int, tile: int = 1024) -> Tensor:
     """`apply(image)` for a network of this `fold` with one output, on an image of any size."""
-    (height, width), multiple, margin = image.shape[2:], 8 * fold, 32 * fold
+    height, width = image.shape[2:]
+    multiple = 8 * fold
+    margin = 32 * fold
     if height % multiple or width % multiple:
         image = functional.pad(image, (0, -width % multiple, 0, -height % multiple), "replicate")
     result = torch.empty_like(image[:, :1])

@@ -106,7 +106,9 @@ def new_background(
 ) -> Background:
     """A generated background with the layout, the level and the kind of speckle of a measured one."""
     background, known = emptied(lender, library)
-    layout, shape, clear = layout_cells(background, library), known.shape, background.usable & known
+    layout = layout_cells(background, library)
+    shape = known.shape
+    clear = background.usable & known
     boxes = cv2.morphologyEx(layout_map(library.median_layout(background)).max(2), cv2.MORPH_CLOSE, np.ones((3, 3))) > 0
     if not boxes.any() or clear.sum() < 256:
         return replace(background, usable=np.zeros(shape, bool))

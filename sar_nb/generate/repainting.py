@@ -35,7 +35,8 @@ class Repaint(NamedTuple):
 @torch.no_grad()
 def repaint(method: Repaint, samples: Sequence[Sample], seed: int, indices: Sequence[int]) -> list[Sample]:
     """The samples at `indices` with new pixels. No-data stays no-data."""
-    chosen, batches = [samples[index] for index in indices], defaultdict(list)
+    chosen = [samples[index] for index in indices]
+    batches = defaultdict(list)
     for place, sample in enumerate(chosen):
         together = max(2**21 // sample.image.size, 1) if method.device.type == "cuda" else 1
         batches[sample.image.shape, place // together].append(place)

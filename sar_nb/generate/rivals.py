@@ -22,7 +22,10 @@ class MaskGAN(GAN):
     pace = 1.0  # its updates in the time of one update of the denoiser, on a CPU
 
     def __init__(self, windows: Tensor, classes: int, width: int, fold: int, batch: int):
-        self.classes, self.width, self.fold, self.batch = classes, width, fold, batch
+        self.classes = classes
+        self.width = width
+        self.fold = fold
+        self.batch = batch
         super().__init__(windows, *self.networks(mask_width(classes)))
 
     def generator(self, outputs: int = 1) -> UNet:
@@ -77,7 +80,8 @@ class CycleGAN(LeastSquares):
         return [self.generator(), self.generator(channels)], [self.critic(1), self.critic(channels)]
 
     def losses(self, random: RandomTensors) -> tuple[Tensor, list[CriticBatch]]:
-        (mask, _), (_, real) = self.pair(random), self.pair(random)
+        mask, _ = self.pair(random)
+        _, real = self.pair(random)
 
         def to(generator: int, *sources: Tensor) -> tuple[Tensor, ...]:
             stacked = torch.cat([source.expand_as(mask) for source in sources])
@@ -99,7 +103,8 @@ class CycleGAN(LeastSquares):
 
 # %% ../../nbs/generate/rivals.ipynb #b3afed8b
 class BicycleGAN(LeastSquares):
-    latent, pace = 8, 0.85
+    latent = 8
+    pace = 0.85
 
     def networks(self, channels: int) -> tuple[list[nn.Module], list[nn.Module]]:
         return [self.generator(), self.critic(1, 2 * self.latent)], [self.critic(1), self.critic(1)]

@@ -54,11 +54,12 @@ def dpm_solver(velocity: Velocity, noise: Tensor, steps: int = 20) -> Tensor:
         image = scheduler.step(velocity(image, step.to(image)), step, image).prev_sample
     return image
 
-# %% ../../nbs/generate/samplers.ipynb #18ac8adf
+# %% ../../nbs/generate/samplers.ipynb #c45d99b3
 def few_steps(velocity: Velocity, noise: Tensor, steps: int) -> Tensor:
     """Integrate the velocity from pure noise to none, with one call of the network a step."""
     angles = np.pi / 2 * np.linspace(1, 0, steps + 1) ** 1.3
-    image, known = noise, list[Tensor]()
+    image = noise
+    known = list[Tensor]()
     for now in range(steps):
         known = [*known[-2:], velocity(image, noise.new_tensor(angles[now] * 2 / np.pi * STEPS - 1))]
         powers = np.arange(1, len(known) + 1)

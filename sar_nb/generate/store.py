@@ -32,9 +32,11 @@ def _label(category: int, box: list[float], outline: Any, rotated: Any, crowd: b
 
 
 def _packed(sample: Sample, white: float) -> bytes:
-    tensors, pastes = {"image": np.minimum(sample.image / white, 65504).astype(np.float16)}, []
+    tensors = {"image": np.minimum(sample.image / white, 65504).astype(np.float16)}
+    pastes = []
     for number, paste in enumerate(sample.pastes):
-        (here, there), cutout = paste.overlap(sample.image.shape[0], sample.image.shape[1]), paste.cutout
+        here, there = paste.overlap(sample.image.shape[0], sample.image.shape[1])
+        cutout = paste.cutout
         tensors[str(number)] = np.stack([cutout.target[there], cutout.shadow[there]])
         origin = (cutout.source, float(cutout.clutter * paste.gain), cutout.chip)
         pastes.append([int(here[1].start), int(here[0].start), float(paste.gain), *origin])
@@ -46,9 +48,11 @@ def _read(folder: Path, white: float, index: int) -> Sample:
     tensors = load((folder / f"{index}.safetensors").read_bytes())
     labels, scene, to_scene, records = json.loads(tensors["record"].tobytes())
     image = tensors["image"].astype(np.float32) * np.float32(white)
-    objects, pastes = tuple(_label(*label) for label in labels), []
+    objects = tuple(_label(*label) for label in labels)
+    pastes = []
     for number, (x, y, gain, source, level, chip) in enumerate(records):
-        (target, shadow), label = tensors[str(number)], objects[number - len(records)].moved(-x, -y)
+        target, shadow = tensors[str(number)]
+        label = objects[number - len(records)].moved(-x, -y)
         pixels = image[y : y + target.shape[0], x : x + target.shape[1]] / gain
         pastes.append(Paste(Cutout(pixels, target, shadow, label, source, level / gain, chip), x, y, gain))
     return Sample(image, objects, scene, tuple(map(tuple, to_scene)), tuple(pastes))

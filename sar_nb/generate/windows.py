@@ -72,7 +72,8 @@ def ground_under(sample: Sample) -> np.ndarray:
 # %% ../../nbs/generate/windows.ipynb #d428cefb
 def layers_of(sample: Sample, scale: Scale) -> np.ndarray:
     """Pixels, ground and mask, (3, height, width)."""
-    parts, ground = sample.parts(), ground_under(sample)
+    parts = sample.parts()
+    ground = ground_under(sample)
     mask = np.sign(parts) * np.append(0, sample.labels + 1)[np.abs(parts)]
     pixels = np.where(np.isnan(sample.image), ground, sample.image)
     return np.stack([scale.encode(pixels), scale.encode(ground), mask], dtype=np.float32)
@@ -104,7 +105,8 @@ def training_windows(samples: Sequence[Sample], scale: Scale, count: int) -> Ten
     """`count` windows of layers in half precision, from the first `count / 8` samples."""
     windows = np.empty((count, 3, WINDOW, WINDOW), np.float16)
     for first in progress(range(0, count, 8), "Cutting windows"):
-        sample, rng = samples[first // 8], seeded_rng("windows", 0, first)
+        sample = samples[first // 8]
+        rng = seeded_rng("windows", 0, first)
         layers = layers_of(sample, scale)
         for number in range(first, min(first + 8, count)):
             box = sample.boxes[number % len(sample.boxes)] + (-12, -12, 12, 12)

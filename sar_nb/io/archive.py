@@ -74,7 +74,8 @@ class Archive:
     """A data set's folder. Files go by their paths relative to `root`, with forward slashes."""
 
     def __init__(self, root: Path) -> None:
-        self.root, self.files = root, list(_walk(str(root), "", ()))
+        self.root = root
+        self.files = list(_walk(str(root), "", ()))
         self.hashes: dict[str, str] = {}
         self.notes: defaultdict[str, list[str]] = defaultdict(list)
 
@@ -124,7 +125,8 @@ def grouped(names: Iterable[str], key: Callable[[str], str]) -> dict[str, list[s
 def pair(archive: Archive, images: Iterable[str], companions: Iterable[str]) -> dict[str, str]:
     """The companion of each image that has one."""
     pairs: dict[str, str] = {}
-    images, companions = sorted(images), sorted(companions)
+    images = sorted(images)
+    companions = sorted(companions)
     for key in (identity, stem):
         owners = grouped(images, key)
         for shared, names in grouped(companions, key).items():
@@ -136,10 +138,8 @@ def pair(archive: Archive, images: Iterable[str], companions: Iterable[str]) -> 
             if shared in owners and len({split_named(folders(name)) for name in owners[shared] + names} - {None}) < 2:
                 pairs[owners[shared][0]] = names[0]
         taken = set(pairs.values())
-        images, companions = (
-            [name for name in images if name not in pairs],
-            [name for name in companions if name not in taken],
-        )
+        images = [name for name in images if name not in pairs]
+        companions = [name for name in companions if name not in taken]
     return pairs
 
 # %% ../../nbs/io/archive.ipynb #5f977223

@@ -8,6 +8,7 @@ __all__ = ['within_budget']
 # %% ../../nbs/io/budget.ipynb #450440dd
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ..core.errors import InputError
@@ -26,7 +27,8 @@ def _listed(data: Dataset, given: str) -> set[str]:
         lines = list_lines(read_bytes(path, MAX_LIST_BYTES).decode("utf-8-sig"))
     splits = {scene.name: split for split in ("test", "val", "train") for scene in data.splits[split]}
     read = filter(is_image, data.hashes)  # with the training images that were left out as leaks
-    finder, names = Finder(sorted({*splits, *read})), set()
+    finder = Finder(sorted({*splits, *read}))
+    names = set()
     for number, text in lines:
         name = finder.one(text, f"{path}, line {number}")
         if name is None:
@@ -61,7 +63,8 @@ def within_budget(data: Dataset, budget: Budget, seed: int = 0) -> Dataset:
     """The data with only the training labels that the budget allows."""
     train = kept = data.splits["train"]
     if budget.label_list:
-        names, chips = _listed(data, budget.label_list), any(scene.chip for scene in train)
+        names = _listed(data, budget.label_list)
+        chips = any(scene.chip for scene in train)
         kept = tuple(scene for scene in train if scene.name in names or (chips and not scene.labels))
         if not any(scene.labels for scene in kept):
             raise InputError(f"{budget.label_list}: the `label_list` names no training image with a label.")
@@ -70,4 +73,5 @@ def within_budget(data: Dataset, budget: Budget, seed: int = 0) -> Dataset:
         kept = tuple(scene for scene in kept if scene.name in names or not scene.labels)
     if len(kept) == len(train):
         return data
-    return refitted(data.with_train(kept, digest([data.key, [scene.name for scene in kept]])))
+    key = digest([data.key, [scene.name for scene in kept]])
+    return refitted(replace(data.with_train(kept, key), budgeted=True))

@@ -44,7 +44,8 @@ def _rescale(scenes: Sequence[Scene], reference: Sequence[Scene]) -> tuple[float
     theirs = _typical(reference)
     if not ours or not theirs:
         return None
-    (clutter, bright), (wanted_clutter, wanted_bright) = ours, theirs
+    clutter, bright = ours
+    wanted_clutter, wanted_bright = theirs
     ratios = [wanted_clutter / clutter]
     exponent = 1.0
     if bright and wanted_bright and bright > clutter and wanted_bright > wanted_clutter:

@@ -6,7 +6,9 @@
 __all__ = ['MAX_PNG_PIXELS', 'Encoding']
 
 # %% ../../nbs/io/encoding.ipynb #26bcb09c
-import struct
+import errno
+import os
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -108,22 +110,14 @@ class Encoding:
 
 # %% ../../nbs/io/encoding.ipynb #ecdd6f15
 def _write_tiff(path: Path, shape: tuple[int, ...], dtype: str, blocks: Iterable[np.ndarray]) -> None:
-    """A little-endian TIFF with a strip for each row; a BigTIFF if it would pass 4 GB."""
-    (height, width), stored = shape, np.dtype(dtype).newbyteorder("<")
-    big = height * width * stored.itemsize > 2**32 - 2**24
-    magic, count, word, kind = (b"II+\0\x08\0\0\0", "Q", "Q", 16) if big else (b"II*\0", "H", "I", 4)
-    size, row, first = struct.calcsize(word), width * stored.itemsize, 256
-    lengths, start = first + size * height, first + 2 * size * height
-    tables = (first, lengths) if height > 1 else (start, row)  # a single value stands in the tag itself
-    tags = [
-        *((256, 4, 1, width), (257, 4, 1, height), (258, 3, 1, 8 * stored.itemsize), (259, 3, 1, 1), (262, 3, 1, 1)),
-        *((273, kind, height, tables[0]), (277, 3, 1, 1), (278, 4, 1, 1), (279, kind, height, tables[1])),
-        (339, 3, 1, 3 if stored.kind == "f" else 1),
-    ]
-    header = magic + struct.pack(f"<{word}{count}", len(magic) + size, len(tags))
-    header += b"".join(struct.pack(f"<HH{word}{word}", *tag) for tag in tags)
-    with path.open("wb") as file:
-        file.write(header.ljust(first, b"\0"))
-        file.write(struct.pack(f"<{2 * height}{word}", *range(start, start + height * row, row), *[row] * height))
+    import rasterio
+
+    height, width = shape
+    top = 0
+    warnings.filterwarnings("ignore", category=rasterio.errors.NotGeoreferencedWarning)
+    with rasterio.open(path, "w", "GTiff", width, height, 1, dtype=dtype) as tiff:
         for block in blocks:
-            file.write(np.ascontiguousarray(block, stored).data)
+            tiff.write(block, 1, window=((top, top + len(block)), (0, width)))
+            top += len(block)
+    if path.stat().st_size < height * width * np.dtype(dtype).itemsize:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(path))

@@ -39,7 +39,7 @@ def to_amplitude(values: np.ndarray, unit: str) -> np.ndarray:
             amplitude = np.sqrt(np.maximum(amplitude, 0))
         return np.sqrt(np.mean(amplitude**2, axis=2)) if amplitude.ndim == 3 else amplitude
 
-# %% ../../nbs/io/imagery.ipynb #c300da6f
+# %% ../../nbs/io/imagery.ipynb #1c8c45e9
 @dataclass(frozen=True, eq=False)
 class ImageFile:
     """The amplitude in a file."""
@@ -79,11 +79,12 @@ class ImageFile:
     def __getitem__(self, window: tuple[slice, slice]) -> np.ndarray:
         amplitude = self.amplitude(self.stored(window))
         if self.spans is not None:
-            spans, columns = self.spans[window[0]], np.arange(self.shape[1])[window[1]]
+            spans = self.spans[window[0]]
+            columns = np.arange(self.shape[1])[window[1]]
             amplitude[(columns < spans[:, :1]) | (columns >= spans[:, 1:])] = np.nan
         return amplitude
 
-# %% ../../nbs/io/imagery.ipynb #16492f17
+# %% ../../nbs/io/imagery.ipynb #7c4bc260
 @dataclass(frozen=True, eq=False)
 class Scan:
     """What one pass over an image's stored values found."""
@@ -101,14 +102,21 @@ def _spans(filled: np.ndarray) -> np.ndarray:
     spans = np.full((len(filled), 2), (0, filled.shape[1]), np.int32)
     ragged = ~(filled[:, 0] & filled[:, -1])
     rows = filled[ragged]
-    spans[ragged, 0], spans[ragged, 1] = rows.argmax(1), (rows.shape[1] - rows[:, ::-1].argmax(1)) * rows.any(1)
+    spans[ragged, 0] = rows.argmax(1)
+    spans[ragged, 1] = (rows.shape[1] - rows[:, ::-1].argmax(1)) * rows.any(1)
     return spans
 
 
 def scan(image: ImageFile, sampled: bool = True) -> Scan:
     """Read the whole image in bounded memory."""
-    hashed, windows = hashlib.sha256(repr(image.shape).encode()), list(strips(image.shape))
-    banded, low, high, zeros, samples, spans = False, 0.0, -np.inf, 0, [], []
+    hashed = hashlib.sha256(repr(image.shape).encode())
+    windows = list(strips(image.shape))
+    banded = False
+    low = 0.0
+    high = -np.inf
+    zeros = 0
+    samples = []
+    spans = []
     for window in windows:
         values = np.ascontiguousarray(image.stored(window))
         hashed.update(values.data)
@@ -116,7 +124,9 @@ def scan(image: ImageFile, sampled: bool = True) -> Scan:
         filled: Any = values.any(2) if values.ndim == 3 else values != 0
         spans.append(_spans(filled))
         zeros += filled.size - int(np.count_nonzero(filled))
-        if sampled:
+        if not sampled:
+            high = max(high, float(values.max()))
+        else:
             real = np.abs(values) if values.dtype.kind == "c" else values
             known = real[filled].ravel()
             known = known[np.isfinite(known) & (known > np.float32(FILL))]

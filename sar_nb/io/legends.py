@@ -92,7 +92,8 @@ class Legend:
 
 def parse_legend(text: str, source: str) -> Legend:
     """The legend in a YAML, JSON or CSV file of this name."""
-    covers, table = list[str](), dict[int, int]()
+    covers = list[str]()
+    table = dict[int, int]()
     for name, codes in map(
         _row, (_table_rows if source.lower().endswith((".csv", ".tsv", ".txt")) else _yaml_rows)(text)
     ):

@@ -114,7 +114,8 @@ def _record(archive: Archive, reading: Reading) -> _Record:
 def _drafts(archive: Archive, listing: Listing, record: _Record, outliner: Outliner) -> list[Draft]:
     masks: dict[str, str] = {}
     for chip, homes in ((False, ("masks",)), (True, ("chip-masks", "chip_masks"))):
-        images, files = {entry.image for entry in listing.entries if entry.chip == chip}, archive.pictures(*homes)
+        images = {entry.image for entry in listing.entries if entry.chip == chip}
+        files = archive.pictures(*homes)
         masks |= (pairs := pair(archive, sorted(images), files))
         for name in set(files) - set(pairs.values()):
             archive.note("Masks without an image, skipped", name)
@@ -210,6 +211,7 @@ def _read(archive: Archive, reading: Reading, outliner: Outliner) -> Dataset:
         hashes=dict(sorted(archive.hashes.items())),
         unlabelled=tuple(unlabelled.values()),
         overlaps=tuple(overlaps),
+        unsplit=frozenset(draft.scene.name for draft in drafts if not draft.split),
     )
     data = without_leaks(data)
     if not record.stretch:

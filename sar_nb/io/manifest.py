@@ -77,7 +77,8 @@ def _exchange(out: Path, draft: Path, old: Mapping[str, Any], new: Mapping[str, 
 @contextmanager
 def replacing(out: Path, record: Mapping[str, Any]) -> Iterator[Path]:
     """Yield a folder in which to write the record's files. They replace the export in `out` if the block ends well."""
-    old, draft = _previous(out), out / ".draft-export"
+    old = _previous(out)
+    draft = out / ".draft-export"
     _check_free(out, old, record)
     shutil.rmtree(draft, ignore_errors=True)
     try:

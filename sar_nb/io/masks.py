@@ -20,7 +20,10 @@ from .limits import blame
 from .pixel_files import PixelFile, open_pixels, strips
 
 # %% ../../nbs/io/masks.ipynb #a716762d
-COLOUR, EMPTY, UNLABELLED, MAX_COVERS = 1 << 24, -1, 255, 240
+COLOUR = 1 << 24
+EMPTY = -1
+UNLABELLED = 255
+MAX_COVERS = 240
 
 
 def colour_code(red: Any, green: Any, blue: Any) -> Any:
@@ -55,7 +58,8 @@ def _distinct(codes: np.ndarray) -> list[int]:
 # %% ../../nbs/io/masks.ipynb #880511d0
 def open_mask(path: Path, shape: tuple[int, ...]) -> tuple[PixelFile, set[int]]:
     """The mask of an image of this shape, and its codes."""
-    file, codes = open_pixels(path), set[int]()
+    file = open_pixels(path)
+    codes = set[int]()
     with blame(path):
         if file.shape != shape:
             raise ValueError(

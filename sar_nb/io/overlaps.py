@@ -163,7 +163,8 @@ def _shared(first: Raster, second: Raster, fit: Fit) -> tuple[np.ndarray, np.nda
     low += spare
     high -= spare
     there = np.array([low, high - 1]) @ linear.T + shift
-    (left, top), (right, bottom) = there.min(0), there.max(0) + 1
+    left, top = there.min(0)
+    right, bottom = there.max(0) + 1
     ours = first[low[1] : high[1], low[0] : high[0]]
     theirs = second[top:bottom, left:right][:: linear[1].sum(), :: linear[0].sum()]
     return ours, theirs if linear[0, 0] else theirs.T

@@ -41,10 +41,12 @@ def read_phoenix(content: bytes) -> tuple[np.ndarray, dict[str, Any]]:
     """The amplitude, with the azimuth and depression in degrees and the target's type, where they are stated."""
     fields, end = _fields(content)
     rows, columns = int(fields["NumberOfRows"]), int(fields["NumberOfColumns"])
-    length, native = int(fields["PhoenixHeaderLength"]), int(fields.get("native_header_length") or 0)
+    length = int(fields["PhoenixHeaderLength"])
+    native = int(fields.get("native_header_length") or 0)
     if min(rows, columns) < 1 or native < 0 or length < end:
         raise ValueError(f"its Phoenix header claims {columns} x {rows} pixels after {length} + {native} bytes")
-    count, body = rows * columns, len(content) - length
+    count = rows * columns
+    body = len(content) - length
     if not native and body - 512 in (2 * count, 4 * count) and body not in (4 * count, 8 * count):
         native = 512
     dtype = np.dtype(">u2" if native else ">f4")

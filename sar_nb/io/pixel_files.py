@@ -59,7 +59,8 @@ def strips(shape: tuple[int, ...]) -> Iterator[tuple[slice, slice]]:
 class _Cache:
     def __init__(self, budget: int) -> None:
         self.arrays: OrderedDict[str, np.ndarray] = OrderedDict()
-        self.room, self.lock = budget, Lock()
+        self.room = budget
+        self.lock = Lock()
 
     def whole(self, file: PixelFile, content: bytes | None = None) -> np.ndarray:
         """All of a file's values. `content` spares reading it again."""
@@ -77,7 +78,8 @@ class _Cache:
         return values
 
 
-_small, _large = _Cache(2**24), _Cache(2**29)
+_small = _Cache(2**24)
+_large = _Cache(2**29)
 
 
 def _cache(file: PixelFile) -> _Cache:

@@ -17,7 +17,7 @@ from ..core.types import Label, Raster, Scene, Stretch
 from .archive import Archive, Entry, Mark
 from .formats.shapes import scaled
 from .imagery import ImageFile, Scan, open_image, stated_unit
-from .levels import levels, without_border
+from .levels import levels, peak_of, without_border
 from .masks import chip_mask, open_mask
 from .pixel_files import PixelFile
 from .settings import Reading
@@ -130,7 +130,7 @@ def read_entry(
     if found.banded:
         archive.note("Images whose bands differ, read as the root of their mean power; `band` chooses one", entry.image)
     facts = {"dtype": image.file.dtype, "unit": image.unit, "unit_stated": bool(stated_unit(image.file, reading))}
-    meta = {**image.file.meta, **facts, **levels(image, found, labels)}
+    meta = {**image.file.meta, **facts, "peak": peak_of(image, found), **levels(image, found, labels)}
     scene = Scene(
         entry.image, image, labels, None, entry.chip, parts, found.digest, meta, unlabelled=entry.marks is None
     )

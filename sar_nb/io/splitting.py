@@ -129,7 +129,12 @@ def without_leaks(data: Dataset) -> Dataset:
     lines += [f"{name} (train) {phrase}: left out" for name, phrase in leaks.items()]
     shared = _partners(held_out["val"], {"test": held_out["test"]}, data.overlaps)
     lines += [f"{name} (val) {phrase}: both are kept" for name, phrase in shared.items()]
-    return replace(data, splits={"train": train, **held_out}, problems=tuple(dict.fromkeys([*data.problems, *lines])))
+    return replace(
+        data,
+        splits={"train": train, **held_out},
+        problems=tuple(dict.fromkeys([*data.problems, *lines])),
+        left_out=(*data.left_out, *(scene for scene in data.splits["train"] if scene.name in leaks)),
+    )
 
 # %% ../../nbs/io/splitting.ipynb #b4dfa235
 def _lacking(data: Dataset) -> list[str]:

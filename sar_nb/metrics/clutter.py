@@ -60,11 +60,12 @@ def clutter_of(tiles: np.ndarray, looks: float) -> Clutter:
     enl = float(np.median(1 / tiles.var((1, 2))))
     return Clutter(enl, fit_moments(tiles, looks).shape, correlation_length(tiles))
 
-# %% ../../nbs/metrics/clutter.ipynb #369ceec6
+# %% ../../nbs/metrics/clutter.ipynb #b3d1eaa4
 def radial_spectrum(images: Iterable[np.ndarray], rings: int = 24) -> tuple[np.ndarray, np.ndarray]:
     """Frequencies in cycles a pixel, and the mean power of amplitude at each."""
     edges = np.linspace(0, 0.5, rings + 1)
-    power, count = np.zeros(rings), np.zeros(rings)
+    power = np.zeros(rings)
+    count = np.zeros(rings)
     for image in images:
         radius = np.hypot(np.fft.fftfreq(image.shape[0])[:, None], np.fft.fftfreq(image.shape[1]))
         spectrum = np.abs(np.fft.fft2(np.nan_to_num(image - np.nanmean(image)), norm="ortho")) ** 2

@@ -28,26 +28,29 @@ class Detections(NamedTuple):
         return Detections(*(column[self.scores >= threshold] for column in self))
 
 # %% ../../nbs/metrics/detection.ipynb #066f9b62
-MISSED, ON_CROWD = -1, -2
+MISSED = -1
+ON_CROWD = -2
 
 
-def match(found: Detections, truth: Sequence[Label], by_class: bool = True) -> np.ndarray:
+def match(found: Detections, truth: Sequence[Label], by_class: bool = True, iou: float = 0.5) -> np.ndarray:
     """For each detection, the index of the label that it found, or `MISSED` or `ON_CROWD`."""
     matches = np.full(len(found.boxes), MISSED)
     if not len(truth):
         return matches
-    mine, theirs = found.boxes[:, None], np.array([label.box for label in truth])
+    mine = found.boxes[:, None]
+    theirs = np.array([label.box for label in truth])
     crowd = np.array([label.crowd for label in truth])
     shared = (np.minimum(mine[..., 2:], theirs[:, 2:]) - np.maximum(mine[..., :2], theirs[:, :2])).clip(0).prod(-1)
     area, other = ((boxes[..., 2:] - boxes[..., :2]).prod(-1) for boxes in (mine, theirs))
     overlap = shared / np.maximum(np.where(crowd, area, area + other - shared), 1e-9)
     if by_class:
         overlap *= found.labels[:, None] == [label.category for label in truth]
-    matches[(overlap[:, crowd] >= 0.5).any(1)] = ON_CROWD
+    matches[(overlap[:, crowd] >= iou).any(1)] = ON_CROWD
     overlap[:, crowd] = 0
-    for row in np.flatnonzero((overlap >= 0.5).any(1)):
-        if overlap[row, best := overlap[row].argmax()] >= 0.5:
-            matches[row], overlap[:, best] = best, 0
+    for row in np.flatnonzero((overlap >= iou).any(1)):
+        if overlap[row, best := overlap[row].argmax()] >= iou:
+            matches[row] = best
+            overlap[:, best] = 0
     return matches
 
 # %% ../../nbs/metrics/detection.ipynb #b0132ee1
@@ -59,7 +62,9 @@ def _annotations(rows: Sequence[tuple[int, int, list[float], dict[str, Any]]]) -
     ]
 
 
-def coco_precision(found: Sequence[Detections], truth: Sequence[Sequence[Label]], classes: int) -> np.ndarray:
+def coco_precision(
+    found: Sequence[Detections], truth: Sequence[Sequence[Label]], classes: int, areas: tuple[float, float] = (0, 1e10)
+) -> np.ndarray:
     """Precision by IoU threshold, recall and class, (10, 101, classes). It is NaN for a class with no object."""
     frame = {"images": [{"id": k} for k in range(len(truth))], "categories": [{"id": k} for k in range(classes)]}
     real = [
@@ -74,7 +79,7 @@ def coco_precision(found: Sequence[Detections], truth: Sequence[Sequence[Label]]
     ]
     sets = [COCO(frame | {"annotations": _annotations(rows)}) for rows in (real, guessed)]
     evaluation = COCOeval_faster(*sets, iouType="bbox", print_function=lambda *_: None)
-    evaluation.params.areaRng = [[0, 1e10]]
+    evaluation.params.areaRng = [list(areas)]
     evaluation.params.areaRngLbl = ["all"]
     evaluation.params.maxDets = [max(100, 2 * max(map(len, truth)))]
     evaluation.evaluate()
@@ -131,7 +136,8 @@ class Evaluation:
     def scores(self, threshold: float) -> dict[str, Any]:
         """AP, AP50, P, R and F1, overall and by class, with the PR curve at IoU 0.5 and the confusion matrix."""
         scores, labels, hit, objects = self._judged
-        present, sure = np.flatnonzero(objects), scores >= threshold
+        present = np.flatnonzero(objects)
+        sure = scores >= threshold
         precision = coco_precision(self.found, self.truth, self.classes)
         hits, guesses = (np.bincount(labels[kept], minlength=self.classes).tolist() for kept in (sure & hit, sure))
         by_class = [
@@ -139,5 +145,6 @@ class Evaluation:
             for k in present
         ]
         overall = _averages(precision[..., present]) | _rates(sum(hits), sum(guesses), int(objects.sum()))
-        curve, confusion = precision[0][:, present].mean(1).tolist(), self.confusion(threshold).tolist()
+        curve = precision[0][:, present].mean(1).tolist()
+        confusion = self.confusion(threshold).tolist()
         return overall | {"images": len(self.truth), "by_class": by_class, "curve": curve, "confusion": confusion}

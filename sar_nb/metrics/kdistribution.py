@@ -16,7 +16,8 @@ from scipy.special import gammainc, gammaln, kve
 # %% ../../nbs/metrics/kdistribution.ipynb #9f513e29
 def _log_bessel(order: float, x: np.ndarray) -> np.ndarray:
     """ln K(x). Where a high order overflows, Debye's expansion takes over."""
-    exact, radius = np.log(kve(order, x)) - x, np.hypot(order, x)
+    exact = np.log(kve(order, x)) - x
+    radius = np.hypot(order, x)
     return np.where(np.isfinite(exact), exact, np.log(np.pi / 2 / radius) / 2 - radius + order * np.arcsinh(order / x))
 
 
@@ -29,7 +30,8 @@ class KLaw:
     looks: float = 1.0
 
     def density(self, intensity: np.ndarray) -> np.ndarray:
-        shape, looks = self.shape, self.looks
+        shape = self.shape
+        looks = self.looks
         scaled = looks * np.asarray(intensity, float) / self.mean
         if np.isinf(shape):
             return np.exp(looks * np.log(scaled) - scaled - gammaln(looks)) / intensity

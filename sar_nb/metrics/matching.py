@@ -18,7 +18,8 @@ from .detection import Detections, match
 # %% ../../nbs/metrics/matching.ipynb #ca971d84
 def label_scores(sample: Sample, found: Detections, by_class: bool = True) -> np.ndarray:
     """For each label, the score of the detection that found it, or 0."""
-    scores, matches = np.zeros(len(sample.objects)), match(found, sample.objects, by_class)
+    scores = np.zeros(len(sample.objects))
+    matches = match(found, sample.objects, by_class)
     scores[matches[matches >= 0]] = found.scores[matches >= 0]
     return scores
 
@@ -59,7 +60,8 @@ def _centred(cutout: Cutout, height: int, width: int) -> np.ndarray:
 def distance_from(cutout: Cutout, gain: float, known: Sequence[Cutout], ceiling: float) -> float:
     """One minus the best correlation of an object, shown at `gain`, with any of the known ones."""
     x, y, width, height = cv2.boundingRect((target := cutout.target & ~np.isnan(cutout.pixels)).view(np.uint8))
-    mask, pixels = target[y : y + height, x : x + width], cutout.pixels[y : y + height, x : x + width]
+    mask = target[y : y + height, x : x + width]
+    pixels = cutout.pixels[y : y + height, x : x + width]
     shown = np.minimum(pixels * gain, ceiling).astype(float)
     pattern = np.where(mask, shown - shown[mask].mean(), 0)
     if not pattern.any():

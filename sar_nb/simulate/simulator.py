@@ -60,12 +60,11 @@ def _chips(split: str, seed: int, count: int) -> list[Scene]:
     for category, name in enumerate(VEHICLES):
         aspects = (np.arange(count) + seeded_rng(f"{split} aspect", seed, category).random(count)) / max(count, 1)
         for number, aspect in enumerate((2 * np.pi * aspects).tolist()):
-            arguments, parts = (
-                (split, seed, category * count + number, category, aspect),
-                vehicle_parts(category, aspect),
-            )
+            arguments = (split, seed, category * count + number, category, aspect)
+            parts = vehicle_parts(category, aspect)
             pixels, mask = (_Lazy(_chip, arguments, layer, parts.shape) for layer in (0, 1))
-            labels, meta = (label_of(parts == 1, category),), {"azimuth": float(np.degrees(aspect)), "depression": 17.0}
+            labels = (label_of(parts == 1, category),)
+            meta = {"azimuth": float(np.degrees(aspect)), "depression": 17.0}
             path = f"chips/{split}/{name}/{number:03}"
             chips.append(Scene(path, pixels, labels, None, True, mask, digest([_VERSION, arguments]), meta))
     return chips

@@ -29,7 +29,8 @@ def hills(rng: np.random.Generator, size: int, scale: float) -> np.ndarray:
 # %% ../../nbs/simulate/terrain.ipynb #9ad76ccb
 def _across(rng: np.random.Generator, size: int) -> np.ndarray:
     """The signed distance of each pixel from a random line."""
-    angle, steps = rng.uniform(0, np.pi), np.arange(size, dtype=np.float32)
+    angle = rng.uniform(0, np.pi)
+    steps = np.arange(size, dtype=np.float32)
     x, y = rng.uniform(0.15 * size, 0.85 * size, 2).tolist()
     return (steps - x) * float(np.cos(angle)) + (steps[:, None] - y) * float(np.sin(angle))
 
@@ -59,7 +60,8 @@ def _plant(rng: np.random.Generator, where: np.ndarray, radius: int, spacing: in
 
 def _build(rng: np.random.Generator, cover: np.ndarray, height: np.ndarray) -> None:
     """Put a few houses side by side."""
-    centre, angle = rng.uniform(0.1, 0.9, 2) * len(cover), rng.uniform(-40, 40)
+    centre = rng.uniform(0.1, 0.9, 2) * len(cover)
+    angle = rng.uniform(-40, 40)
     for step in range(rng.integers(1, 4)):
         x, y = centre + 62 * step * np.array([np.cos(np.radians(angle)), np.sin(np.radians(angle))])
         corners = cv2.boxPoints(((x, y), (rng.uniform(30, 52), rng.uniform(22, 40)), angle)).astype(np.int32)
@@ -75,7 +77,8 @@ def shade(height: np.ndarray) -> np.ndarray:
 # %% ../../nbs/simulate/terrain.ipynb #4635d90a
 def simulate_scene(rng: np.random.Generator, size: int = 384) -> tuple[np.ndarray, np.ndarray]:
     """The amplitude of a square scene without vehicles, and its indices into `COVERS`."""
-    cover, height = _land(rng, size), np.zeros((size, size), np.float32)
+    cover = _land(rng, size)
+    height = np.zeros((size, size), np.float32)
     _plant(rng, cover == SHRUB, 4, 15, height)
     _plant(rng, cover == FOREST, 14, 25, height)
     cover[height > 0] = np.where(cover == SHRUB, SHRUB, FOREST)[height > 0]

@@ -59,7 +59,8 @@ def vehicle_parts(category: int, aspect: float, size: int = 128) -> np.ndarray:
 @cache
 def _scatterers(category: int) -> np.ndarray:
     """Rows of x, y, height, strength and the direction faced."""
-    rng, rows = np.random.default_rng(category), []
+    rng = np.random.default_rng(category)
+    rows = []
     for centre, length, width, height, brightness in _BLOCKS[VEHICLES[category]]:
         count = 3 + length * width // 16
         x, y = rng.uniform(-0.45, 0.45, (2, count))
@@ -71,7 +72,8 @@ def _scatterers(category: int) -> np.ndarray:
 
 def simulate_chip(rng: np.random.Generator, category: int, aspect: float, size: int = 128) -> np.ndarray:
     """The amplitude of a vehicle on grass. As in measured chips, each has a gain of its own."""
-    level, parts = rng.uniform(28, 48), vehicle_parts(category, aspect, size)
+    level = rng.uniform(28, 48)
+    parts = vehicle_parts(category, aspect, size)
     grass = texture(rng, np.full((size, size), 14.0)) * np.exp(0.06 * hills(rng, size, 25))
     lit = cv2.GaussianBlur((parts == 0).astype(np.float32), (0, 0), 1.0)
     body = _swept(category, aspect, size, _SLOPE) * texture(rng, np.full((size, size), 2.5)) * rng.lognormal(0, 0.2)

@@ -35,10 +35,12 @@ def clutter(library: Library, shape: tuple[int, ...], rng: np.random.Generator) 
 
 def emptied(sample: Sample, library: Library, rng: np.random.Generator) -> Sample:
     """The sample with clutter in place of each paste's pixels. Its objects are those outlines alone."""
-    image, (height, width) = sample.image.copy(), sample.image.shape
+    image = sample.image.copy()
+    height, width = sample.image.shape
     for paste in sample.pastes:
         here, there = paste.overlap(height, width)
-        footprint, under = paste.cutout.footprint[there], image[here]
+        footprint = paste.cutout.footprint[there]
+        under = image[here]
         ground = np.nanmean(under[~footprint]) if (~footprint).any() else paste.cutout.clutter * paste.gain
         under[footprint] = (clutter(library, footprint.shape, rng) * ground)[footprint]
     return Sample(np.minimum(image, library.data.stretch.ceiling), sample.objects[-len(sample.pastes) :])
@@ -51,13 +53,16 @@ def empty_pastes(study: Study, count: int) -> Iterator[Sample]:
 
 # %% ../../nbs/study/audit.ipynb #a0839198
 def erased_targets(study: Study, count: int) -> Iterator[Sample]:
-    chips, real = {scene.name: scene for scene in study.data.splits["test"] if scene.chip}, study.tests["real"]
+    chips = {scene.name: scene for scene in study.data.splits["test"] if scene.chip}
+    real = study.tests["real"]
     for sample in (real[index] for index in evenly(range(len(real)), count)):
         if (chip := chips.get(sample.scene)) is None or chip.parts is None:
             continue
-        ((_, _, x), (_, _, y)), (height, width) = sample.to_scene, sample.image.shape
+        (_, _, x), (_, _, y) = sample.to_scene
+        height, width = sample.image.shape
         parts = chip.parts[int(y) : int(y) + height, int(x) : int(x) + width]
-        gone, image = cv2.dilate(parts, np.ones((7, 7), np.uint8)) > 0, sample.image.copy()
+        gone = cv2.dilate(parts, np.ones((7, 7), np.uint8)) > 0
+        image = sample.image.copy()
         if not gone.all():
             image[gone] = seeded_rng(chip.name, 0, 0).choice(image[~gone], gone.sum())
             yield Sample(image, sample.objects)
@@ -75,7 +80,8 @@ def audit(detector: Detector, study: Study, real: Evaluation, areas: Sequence[in
         if not truth
     ]
     alarms, pixels = np.sum(empty, axis=0) if empty else (0, 0)
-    count, threshold = min(-(-study.params.test_images // 8) or 100, 100), detector.threshold
+    count = min(-(-study.params.test_images // 8) or 100, 100)
+    threshold = detector.threshold
     has_scenes = not all(scene.chip for scene in study.data.splits["test"])
     hollow = list(empty_pastes(study, count)) if has_scenes else []
     fired = [

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['design_of', 'evaluate', 'score', 'Job', 'CellStage', 'cell_folder', 'cell_stage', 'unfinished', 'job_of',
-           'train_cells', 'scores_of']
+           'train_cells', 'judged_of', 'scores_of']
 
 # %% ../../nbs/study/cells.ipynb #a22b9c6b
 import time
@@ -22,11 +22,15 @@ from ..core.machine import Machine
 from ..core.progress import steps_taken, watching
 from ..core.types import Sample
 from ..core.workers import run_tasks, worker_count
-from ..detect.detector import Design, Detector
+from ..detect.design import Design
+from ..detect.detector import Detector
 from ..detect.detector_training import train_detector
+from ..detect.matching import Imagery
 from ..detect.settings import Training
 from ..detect.training import device_name, pick_device
+from ..io.pooling import digests_of
 from ..metrics.detection import Evaluation
+from ..metrics.resampling import Judged
 from .arms.arm import Cell, arm_named
 from .audit import audit
 from .protocol import Study, study_of
@@ -37,7 +41,8 @@ from ..synthesis.feeds import Feed
 
 # %% ../../nbs/study/cells.ipynb #d5ddb421
 def design_of(study: Study, detector: str) -> Design:
-    data, params = study.data, study.params
+    data = study.data
+    params = study.params
     boxes = np.array([label.box for scene in data.splits["train"] for label in scene.labels]).reshape(-1, 4)
     median, large = np.percentile((boxes[:, 2:] - boxes[:, :2]).max(1), (50, 90)) if len(boxes) else (1, 1)
     fitted = min(np.ceil(8 * max(params.crop / 2 / large, 16 / median)) / 8, 1.0)
@@ -48,7 +53,8 @@ def design_of(study: Study, detector: str) -> Design:
 # %% ../../nbs/study/cells.ipynb #7d86eb39
 def evaluate(detector: Detector, samples: Sequence[Sample]) -> tuple[Evaluation, list[int]]:
     """The detector's findings on a set, and the area of each image."""
-    truth, areas = [], []
+    truth = []
+    areas = []
 
     def noted(sample: Sample) -> np.ndarray:
         truth.append(sample.objects)
@@ -58,11 +64,12 @@ def evaluate(detector: Detector, samples: Sequence[Sample]) -> tuple[Evaluation,
     return Evaluation(detector.predict(map(noted, samples)), truth, len(detector.design.classes)), areas
 
 
-def score(detector: Detector, study: Study) -> dict[str, Any]:
-    """Set the detector's threshold, then score and audit it."""
+def score(detector: Detector, study: Study, folder: Path) -> dict[str, Any]:
+    """Set the detector's threshold, then score and audit it. Its detections on the real test set go to `folder`."""
     sets = {name: evaluate(detector, samples) for name, samples in {"val": study.val, **study.tests}.items()}
     detector.threshold = sets["val"][0].best_threshold()
     scores = {name: evaluation.scores(detector.threshold) for name, (evaluation, _) in sets.items()}
+    np.savez_compressed(folder / "judged.npz", **Judged.of(sets["real"][0])._asdict())
     return {"sets": scores, "audit": audit(detector, study, *sets["real"])}
 
 # %% ../../nbs/study/cells.ipynb #4e005561
@@ -78,10 +85,13 @@ class Job:
     study: Study
 
     def build(self, folder: Path) -> dict[str, Any]:
-        params, device, feeding = self.study.params, pick_device(self.study.params.device), [0.0]
+        params = self.study.params
+        device = pick_device(self.study.params.device)
+        feeding = [0.0]
 
         def timed(rng: np.random.Generator) -> Sample:
-            began, crop = time.perf_counter(), self.feed(rng)
+            began = time.perf_counter()
+            crop = self.feed(rng)
             feeding[0] += time.perf_counter() - began
             return crop
 
@@ -89,10 +99,12 @@ class Job:
             torch.cuda.reset_peak_memory_stats()
         detector, seconds = train_detector(self.design, timed, params, self.cell.seed, device, folder)
         facts = {"steps": params.updates, "seconds": seconds, "feed_seconds": feeding[0], "device": device_name(device)}
-        facts |= {"pretrained": detector.network.pretrained} | score(detector, self.study)
+        facts |= {"pretrained": detector.network.pretrained} | score(detector, self.study, folder)
         facts["gpu_gigabytes"] = torch.cuda.max_memory_reserved() / 2**30 if device.type == "cuda" else None
         write_json(folder / "scores.json", self.cell._asdict() | facts)
-        detector.save(folder)
+        detector.imagery = Imagery.of(self.study.data)
+        detector.learnt_from = digests_of(self.study.data)
+        detector.save(folder, replace=True)
         return {"seconds": seconds}
 
     def finish(self) -> None:
@@ -166,6 +178,11 @@ def train_cells(run: Run, cells: Sequence[Cell], finished: Callable[[Cell], obje
             for job, _ in run_tasks(Job.finish, jobs, _machine(run), gpu=True):
                 done.append(job)
                 finished(job.cell)
+
+
+def judged_of(run: Run, cell: Cell) -> Judged:
+    with np.load(cell_folder(run, cell) / "judged.npz") as arrays:
+        return Judged(**arrays)
 
 
 def scores_of(run: Run, cell: Cell) -> dict[str, Any]:

@@ -61,7 +61,12 @@ class Grid(Group):
         ("yolov5",), "The detectors to train.", gpu=("yolov5", "retinanet", "vfnet"), min_length=1
     )
     arms: Annotated[tuple[ArmName, ...], Several] = parameter(
-        ("baseline", "sl", "all", "recommended"), "The training sets to compare.", cpu=_PAPER, gpu=_PAPER, min_length=1
+        ("baseline", "basic", "sl", "recommended"),
+        "The training sets to compare. Generators are trained only for those that use them.",
+        smoke=("baseline", "basic", "sl", "all", "recommended"),
+        cpu=_PAPER,
+        gpu=_PAPER,
+        min_length=1,
     )
     seeds: Seeds = parameter(
         (0,), "Each is added to `seed` for one repeat of the study.", cpu=(0, 1, 2), gpu=(0, 1, 2), min_length=1

@@ -32,7 +32,8 @@ from ..synthesis.settings import Placement
 # %% ../../nbs/study/protocol.ipynb #be4b5f43
 def _levelled(chips: Sequence[Scene], level: float, ceiling: float, crop: int, index: int) -> Sample:
     chip = chips[index]
-    pixels, (height, width) = chip.pixels[:, :], chip.pixels.shape
+    pixels = chip.pixels[:, :]
+    height, width = chip.pixels.shape
     clutter = ~np.isnan(pixels) if chip.parts is None else (chip.parts[:, :] == 0) & ~np.isnan(pixels)
     gain = level / max(cv2.mean(pixels, clutter.view(np.uint8))[0], 1e-12)
     window = Window(0, 0, width, height)
@@ -40,7 +41,8 @@ def _levelled(chips: Sequence[Scene], level: float, ceiling: float, crop: int, i
         slack = np.array((width, height)) - crop
         x, y = np.clip(slack // 2 + seeded_rng(chip.name, 0, 0).integers(-8, 9, 2), 0, slack).tolist()
         window = Window(x, y, crop, crop)
-    image, to_scene = np.minimum(pixels[window.slices] * gain, ceiling), ((1, 0, window.x), (0, 1, window.y))
+    image = np.minimum(pixels[window.slices] * gain, ceiling)
+    to_scene = ((1, 0, window.x), (0, 1, window.y))
     return Sample(image, labels_within(chip.labels, window), chip.name, to_scene)
 
 
@@ -110,7 +112,8 @@ class Study:
 # %% ../../nbs/study/protocol.ipynb #da393881
 def measured_set(study: Study, split: str) -> Samples:
     """A held-out split with nothing pasted."""
-    data, params = study.data, study.params
+    data = study.data
+    params = study.params
     scenes = _thinned(data.splits[split], params.test_images)
     windows = in_windows(data, [scene for scene in scenes if not scene.chip], max(params.size, 1024))
     if not (chips := [scene for scene in scenes if scene.chip]):

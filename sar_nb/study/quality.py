@@ -49,16 +49,15 @@ def repainted(run: Run, name: str, count: int, **changes: Any) -> Samples:
 # %% ../../nbs/07_quality.ipynb #f1952c92
 def methods(run: Run) -> dict[str, Sequence[Sample]]:
     """The samples of each method in Table 3."""
-    count, study = min(run.params.quality_images, run.params.added_images), study_of(run)
+    count = min(run.params.quality_images, run.params.added_images)
+    study = study_of(run)
     original = study.baseline
     if not study.of_chips:  # measured scenes, cut to the size of the other sets
         original = in_windows(study.data, study.data.splits["train"], run.params.study_size)
         original = original[:: max(len(original) // count, 1)]
-    sl, ba, ge = (
-        semantic_layout(library_of(run), count, run.params.seed),
-        backgrounds.samples(run),
-        cleaning.samples(run),
-    )
+    sl = semantic_layout(library_of(run), count, run.params.seed)
+    ba = backgrounds.samples(run)
+    ge = cleaning.samples(run)
     rivals = {name: repainted(run, name, count) for name in RIVALS if run.params.rivals}
     ours: dict[str, Sequence[Sample]] = {"sl": sl, "ba": ba, "ge-unfiltered": diffusion.samples(run), "ge": ge}
     ours |= {"ge-blank": repainted(run, "blank", count, canvas="blank")} if run.params.rivals else {}
@@ -83,7 +82,8 @@ def stage(run: Run) -> list[dict[str, Any]]:
     """The rows of Table 3, which are also left in the run's `quality/table/quality.csv`."""
 
     def build(folder: Path) -> None:
-        scorer, rows = Scorer(run), []
+        scorer = Scorer(run)
+        rows = []
         for name, samples in progress(methods(run).items(), "Scoring"):
             rows.append({"method": name} | scorer.scores(samples, run.params.inception) | _training(run, name))
         for strength in STRENGTHS:

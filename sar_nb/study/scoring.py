@@ -30,7 +30,8 @@ from .stages.sources import library_of
 
 # %% ../../nbs/study/scoring.ipynb #f02830ae
 def judge_of(run: Run) -> Cell:
-    study, params = study_of(run), run.params
+    study = study_of(run)
+    params = run.params
     if study.whole.data.key == study.data.key:
         return Cell("yolov5", "recommended", params.seed)
     return Cell("yolov5", "ceiling", params.seed, params.settings[0])
@@ -76,10 +77,8 @@ class Scorer:
     def unseen_distance(self) -> float:
         """How far validation objects are from the training objects, chips at the training scenes' level."""
         unseen = held_out_library(study_of(self.run), "val").cutouts
-        level, chosen = (
-            library_of(self.run).typical_level,
-            unseen[:: len(unseen) // self.run.params.quality_images + 1],
-        )
+        level = library_of(self.run).typical_level
+        chosen = unseen[:: len(unseen) // self.run.params.quality_images + 1]
         return self.distance((cutout, level / cutout.clutter if cutout.chip else 1.0) for cutout in chosen)
 
     @cached_property
@@ -87,7 +86,8 @@ class Scorer:
         return self.run.params.looks or sensor_looks(library_of(self.run))
 
     def view(self, samples: Iterable[Sample]) -> tuple[np.ndarray, np.ndarray]:
-        stretch, device = study_of(self.run).data.stretch, pick_device(self.run.params.device)
+        stretch = study_of(self.run).data.stretch
+        device = pick_device(self.run.params.device)
         return inception_view((sample.image for sample in samples), stretch, device)
 
     def distance(self, objects: Iterable[tuple[Cutout, float]]) -> float:
@@ -112,7 +112,8 @@ def _realism(scorer: Scorer, samples: list[Sample]) -> dict[str, float]:
 
 
 def _labels(scorer: Scorer, samples: list[Sample]) -> dict[str, float]:
-    found, threshold = scorer.judge.predict(sample.image for sample in samples), scorer.judge.threshold
+    found = scorer.judge.predict(sample.image for sample in samples)
+    threshold = scorer.judge.threshold
     unlabelled = [len(strays(sample, each.above(threshold)).boxes) for sample, each in zip(samples, found)]
     novelty = scorer.distance(shown_objects(samples, len(samples))) / max(scorer.unseen_distance, 1e-9)
     matching = matching_degree(samples, found, threshold)

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from ..core.errors import InputError
-from ..core.fields import names_of
+from ..core.fields import names_of, no_such
 from .library import Library
-from .parts import by_part, listed_parts, made, unknown
+from .parts import by_part, listed_parts, made
 from .placements import Anywhere, Blended, Placer, SemanticLayout
 from .recipe import GROUPS, SWITCHES, Recipe
 from .recipe_files import checked_layout
@@ -48,12 +48,12 @@ def check_changes(params: Augmentation) -> None:
     removable = [*(kind.name() for kind in listed_transforms()), *GROUPS, *SWITCHES, *own]
     for name in params.without:
         if name not in removable:
-            raise InputError(f"Parameter without: {unknown('part', name, removable)}")
+            raise InputError(f"Parameter without: {no_such('part', name, removable)}")
     for name, amounts in by_part(params.amounts).items():
         if name in listed_parts() and name not in own:
             made(listed_parts()[name], amounts)
         elif name not in own:
-            raise unknown("parameter", f"{name}.{next(iter(amounts))}", amount_names())
+            raise no_such("parameter", f"{name}.{next(iter(amounts))}", amount_names())
 
 # %% ../../nbs/synthesis/choosing.ipynb #3a0f6bff
 PAPERS: dict[str, Placer] = {"sl": SemanticLayout(), "random": Anywhere()}

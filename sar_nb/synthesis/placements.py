@@ -62,7 +62,7 @@ class Blended(Placer):
     def most_on(self, background: Background) -> float:
         """The number of objects that the density allows."""
         patches = max(background.usable.size / PATCH_PX**2, 1)
-        usable = np.count_nonzero(background.usable) / background.usable.size
+        usable = int(np.count_nonzero(background.usable)) / background.usable.size
         return self.density * patches * min(usable / OPEN_ENOUGH, 1)
 
     def fill(self, background: Background, library: Library, vary: Vary, rng: np.random.Generator) -> Sample:

@@ -15,7 +15,8 @@ import numpy as np
 # %% ../../nbs/02_rasterization.ipynb #b43b39ab
 def mirror_pad(usable: np.ndarray, side: int) -> np.ndarray:
     """The mask extended to a whole number of boxes, whose centres lie on multiples of `side` within the image."""
-    half, (height, width) = side // 2, usable.shape
+    half = side // 2
+    height, width = usable.shape
     rows, columns = (height // side + 1) * side, (width // side + 1) * side
     below, right = max(rows - half - height, 0), max(columns - half - width, 0)
     return cv2.copyMakeBorder(usable.view(np.uint8), half, below, half, right, cv2.BORDER_REFLECT)[:rows, :columns]
@@ -28,7 +29,8 @@ def box_statistics(padded: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarra
     by_column = np.diff(np.diff(table[::side], axis=0), axis=1).reshape(rows, columns, side)
     by_row = np.diff(np.diff(table[:, ::side], axis=1), axis=0).reshape(rows, side, columns).swapaxes(1, 2)
     count = by_column.sum(-1)
-    area, offset = np.maximum(count, 1), np.arange(side, dtype=np.float64)
+    area = np.maximum(count, 1)
+    offset = np.arange(side, dtype=np.float64)
     variance = sum(profile @ offset**2 / area - (profile @ offset / area) ** 2 for profile in (by_column, by_row))
     return count / side**2, variance / (area / 6)
 

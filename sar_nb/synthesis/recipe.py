@@ -12,10 +12,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from ..core.errors import InputError
+from ..core.fields import no_such
 from ..core.types import Dataset
 from ..estimate import loading
 from .library import Library
-from .parts import by_part, described, made, rebuilt, unknown
+from .parts import by_part, described, made, rebuilt
 from .placements import Blended, Placer
 from .recipe_files import checked_layout, read_recipe, write_recipe
 from .traits import Traits, traits_of
@@ -95,7 +96,7 @@ class Recipe:
         parts = self.parts
         for name, changes in by_part({**(amounts or {}), **more}).items():
             if name not in parts:
-                raise unknown("part of this recipe named", name, parts)
+                raise no_such("part of this recipe named", name, parts)
             changed = made(type(parts[name]), dict(parts[name]) | changes)
             if changed != parts[name] and self.why_off(parts[name]) and (reason := self.why_off(changed)):
                 raise InputError(f"Parameter {name}.{next(iter(changes))} has no effect: {reason}.")
@@ -107,7 +108,7 @@ class Recipe:
         known = [*self.parts.keys() - {self.placement.name()}, *GROUPS, *SWITCHES]
         for name in names:
             if name not in known:
-                raise unknown("part of this recipe named", name, sorted(known))
+                raise no_such("part of this recipe named", name, sorted(known))
         gone = {member for name in names for member in GROUPS.get(name, [name])}
         recipe = self._of_parts({name: part for name, part in self.parts.items() if name not in gone})
         if "blend" in names and isinstance(self.placement, Blended):

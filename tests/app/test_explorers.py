@@ -81,6 +81,23 @@ def test_a_mask_of_another_sitting_is_not_replaced(tmp_path):
         second.save(tmp_path / "corrected")
 
 
+def test_the_preview_is_what_augment_writes_from_the_saved_file(tmp_path):
+    data = harbour(tmp_path / "data")
+    explorer = SynthesisExplorer(Run.at(tmp_path / "run", data, shots=2))
+    for name, value in {"rotate.degrees": 80, "blended.density": 9, "seed": 3, "sample": 1}.items():
+        explorer.controls[name].value = value
+    explorer.save(tmp_path / "chosen.yaml")
+    assert (
+        main(["augment", str(data), "-f", str(tmp_path / "chosen.yaml"), "--out", str(tmp_path / "out"), "-n", "2"])
+        == 0
+    )
+    written = sar_nb.read_image(tmp_path / "out/images/train/sample_000001.png")
+    assert np.abs(written - np.nan_to_num(explorer.sample.image)).max() <= 0.5
+    assert explorer.controls["shadow_length.share"].disabled and not explorer.controls["rotate.degrees"].disabled
+    explorer.controls["recipe"].value = "sl"
+    assert explorer.controls["rotate.degrees"].disabled
+
+
 def test_two_explorers_save_one_file_that_the_command_line_reads(tmp_path):
     run = Run.at(tmp_path / "run", harbour(tmp_path / "data"), profile="cpu", allowed_cover={"<b>ship</b>": ["dark"]})
     layout, synthesis, file = LayoutExplorer(run), SynthesisExplorer(run), tmp_path / "chosen.yaml"

@@ -13,11 +13,13 @@ import nbformat
 import numpy as np
 import pandas as pd
 import pytest
+import rasterio
 from files import put, put_tiff
 from jupyterlab.labapp import LabApp
 
 from sar_nb.app import runner
 from sar_nb.app.cli import main
+from sar_nb.detect.exporting import WRITERS
 from sar_nb.simulate.simulator import simulate
 from sar_nb.study.params import BENCHMARKS
 from sar_nb.study.protocol import study_of
@@ -27,6 +29,9 @@ SHRUNK = {
     "-n 2000": "-n 4",
     "n=500": "n=4",
     "n=2000": "n=4",
+    "--minutes 10": "-p updates 2 -p crop 64",
+    "minutes=10": "updates=2, crop=64",
+    "trainer=Trainer,": "trainer=Trainer.using(n=8, size=256),",
     "imgsz=512, epochs=100": "imgsz=128, epochs=1, batch=8, workers=0, plots=False",
 }
 SHRUNK |= {"seeds: [0, 1, 2]": "profile: smoke\ntest_images: 4\ndevice: cpu"}
@@ -49,7 +54,7 @@ def snippets(guide, language):
 
 
 def follow(commands, *more):
-    for line in "".join(commands).splitlines():
+    for line in filter(None, "".join(commands).splitlines()):
         program, *arguments = shlex.split(line, comments=True)
         assert program == "sar-nb" and main([*arguments, *(more if arguments[0] == "run" else ())]) == 0, line
 
@@ -60,6 +65,8 @@ def desk(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(LabApp, "launch_instance", lambda arguments: None)
     simulated = simulate(chips=(4, 0, 0), scenes=(7, 0, 0), size=256)
+    grid = rasterio.Affine(10, 0, 500_000, 0, -10, 6_000_000)
+    put_tiff(tmp_path, "scene.tif", simulated.splits["train"][-1].pixels[:, :], crs="EPSG:32632", transform=grid)
     for number, scene in enumerate(simulated.splits["train"]):
         pixels = scene.pixels[:, :].astype(np.uint8)
         if not scene.chip:
@@ -92,6 +99,14 @@ def test_the_readme(untrained):
     exec(*snippets("index", "python"), {})
     assert untrained[0].source.name == "my-data" and Path("more/data.yaml").exists()
     assert len(Path("more-as-coco/provenance.jsonl").read_text().splitlines()) == 4
+
+
+def test_from_labels_to_a_map(monkeypatch):
+    monkeypatch.setitem(WRITERS, ".onnx", WRITERS[".pt"])  # the README's test writes one, which takes long
+    follow(snippets("detector", "sh"))
+    exec(*snippets("detector", "python"), {})
+    made = ("scores.html", "ships.geojson", "found.csv", "to-correct/data.yaml", "ships.gpkg", "ships.pt")
+    assert all(Path(name).exists() for name in made)
 
 
 def test_a_row_of_the_results(real_data, monkeypatch):
@@ -131,11 +146,11 @@ def test_your_own_detector(smoke_run, tmp_path):
     assert made["found"].boxes.shape[1:] == (4,)
     font = Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf").read_bytes()
     put(tmp_path, "Ultralytics/Arial.ttf", font)  # which it would otherwise download
-    count = "\nassert isinstance(model.trainer.train_loader.dataset, Fresh)"
+    count = "\nassert type(model.trainer.train_loader.dataset).__name__ == 'Fresh'"
     put(tmp_path, "train.py", NO_NETWORK + training + count)
     offline = {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false", "YOLO_CONFIG_DIR": str(tmp_path)}
     subprocess.run([sys.executable, "train.py"], env=os.environ | offline, check=True)
-    assert Path("runs/train/weights/last.pt").exists()
+    assert list(tmp_path.rglob("weights/last.pt"))
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="the sweep is a shell loop")

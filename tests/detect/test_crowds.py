@@ -5,7 +5,8 @@ import torch
 
 from sar_nb.core.types import Label
 from sar_nb.detect.boxes import Network, Outputs, around, places
-from sar_nb.detect.detector import Design, Detector
+from sar_nb.detect.design import Design
+from sar_nb.detect.detector import Detector
 from sar_nb.metrics.detection import Detections, Evaluation
 
 SHIPS = np.float32([(x, y, x + 8, y + 8) for x in range(16, 496, 24) for y in range(16, 376, 24)])

@@ -3,16 +3,17 @@
 import numpy as np
 import pytest
 import torch
+from blobs import BlobFinder
 from hypothesis import given
 from hypothesis import strategies as st
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
-from scipy import ndimage
 
 from sar_nb.core.types import Label, Stretch
-from sar_nb.detect.boxes import Network, Outputs
-from sar_nb.detect.detector import Design, Detector
+from sar_nb.detect.design import Design
+from sar_nb.detect.detector import Detector
 from sar_nb.metrics.detection import Detections, Evaluation
+from sar_nb.metrics.resampling import Judged
 
 
 def random_case(seed):
@@ -75,21 +76,6 @@ def test_perfect_predictions_score_100_and_none_score_0():
         assert [scores[name] for name in ("AP", "AP50", "P", "R", "F1")] == pytest.approx([expected] * 5)
 
 
-class BlobFinder(Network):
-    """Boxes every bright blob that it is shown, whole or not."""
-
-    def __init__(self):
-        super().__init__()
-        self.unused = torch.nn.Parameter(torch.zeros(1))
-
-    def forward(self, images):
-        boxes, logits = torch.zeros(len(images), 99, 4), torch.full((len(images), 99, 1), -20.0)
-        for k, image in enumerate(images[:, 0].cpu().numpy()):
-            for n, (rows, columns) in enumerate(ndimage.find_objects(ndimage.label(image > 0.5)[0])):
-                boxes[k, n], logits[k, n] = torch.tensor([columns.start, rows.start, columns.stop, rows.stop]), 5
-        return Outputs(boxes, logits, boxes, [])
-
-
 @pytest.mark.parametrize("scale", [1.0, 0.5])
 def test_tiles_find_each_object_of_a_large_scene_once(scale):
     scene = np.zeros((1900, 2500), np.float32)
@@ -113,3 +99,14 @@ def test_a_saved_detector_predicts_as_before(name, tmp_path):
     assert (loaded.design, loaded.threshold) == (design, 0.3)
     (before,), (after,) = detector.predict([image], 0), loaded.predict([image], 0)
     assert len(before.boxes) and all(np.array_equal(*pair) for pair in zip(before, after))
+
+
+@given(st.integers(0, 2**32))
+def test_a_weighted_image_counts_as_its_copies(seed):
+    found, truth = random_case(seed)
+    found = [Detections(*(column[np.argsort(-each.scores)] for column in each)) for each in found]
+    weights = np.array([1, 0, 1, 1, 0, 1])
+    kept = np.flatnonzero(weights)
+    subset = Evaluation([found[k] for k in kept], [truth[k] for k in kept], 4)
+    judged = Judged.of(Evaluation(found, truth, 4))
+    assert judged.ap(weights) == pytest.approx(subset.scores(0)["AP"]) == judged.ap(3 * weights)

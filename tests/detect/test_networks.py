@@ -10,7 +10,7 @@ from torchvision.ops import box_convert, box_iou, deform_conv2d
 
 from sar_nb.core.types import Label, Sample
 from sar_nb.detect.boxes import Targets, places
-from sar_nb.detect.detector import Design
+from sar_nb.detect.design import Design
 from sar_nb.detect.detector_training import train_detector
 from sar_nb.detect.retinanet import RetinaNet, match_anchors
 from sar_nb.detect.settings import Training

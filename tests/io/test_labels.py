@@ -167,7 +167,7 @@ def test_a_label_never_crosses_to_another_split(tmp_path):
     put(tmp_path, "labels/test/a.txt", "0 0.5 0.5 0.2 0.2")
     put(tmp_path, "images/train/b.png")
     put(tmp_path, "labels/train/b.txt", "0 0.5 0.5 0.2 0.2")
-    assert objects(load(tmp_path))["a.png"] == []
+    assert [scene.name for scene in load(tmp_path).unlabelled] == ["images/train/a.png"]
 
 
 def test_a_cut_off_coco_file_is_named(tmp_path):

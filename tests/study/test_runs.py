@@ -37,7 +37,7 @@ def test_a_run_leaves_its_results(smoke_run):
     record = json.loads((smoke_run / "run.json").read_text())
     assert (record["sar_nb_format"], record["params"]["seed"]) == (2, 0) and "torch" in record["packages"]
     scores = pd.read_csv(smoke_run / "results/detection.csv")
-    assert set(scores.arm) == {"baseline", "sl", "all", "recommended"} and scores.steps.nunique() == 1
+    assert set(scores.arm) == {"baseline", "basic", "sl", "all", "recommended"} and scores.steps.nunique() == 1
     assert len((smoke_run / "dataset/provenance.jsonl").read_text().splitlines()) == record["params"]["n"]
     assert sar_nb.Detector.load(smoke_run).design.classes == sar_nb.load(smoke_run / "dataset").classes
     assert not [path for path in smoke_run.rglob("*") if path.suffix in (".pt", ".pth", ".pkl") or "draft" in path.name]
@@ -52,6 +52,8 @@ def test_the_report_needs_no_other_file(smoke_run):
     page = (smoke_run / "report.html").read_text()
     sources = re.findall(r'(?:src|href)="(.{10})', page)
     assert len(sources) >= 5 and set(sources) == {"data:image"} and "simulated" in page
+    first_screen = page.partition("<section>")[0]
+    assert all(words in first_screen for words in ("(recommended)", "(basic)", "95%", "luck of training", "What next?"))
 
 
 def test_a_moved_run_redoes_only_what_changed(smoke_copy):
@@ -69,9 +71,25 @@ def test_a_grid_tunes_on_validation_and_keeps_its_finished_cells(smoke_copy):
     before, finished = stamps(smoke_copy), []
     cells = ablations.grid(run, finished.append)
     assert [cell.name for cell in cells[:2]] == ["yolov5-baseline-0", "yolov5-baseline-1"]
-    assert len(finished) == 4 and cells[0] not in finished and cells[2].setting == cells[3].setting
+    assert len(finished) == 3 and cells[0] not in finished and cells[2].setting == cells[3].setting
     assert before.items() <= stamps(smoke_copy).items()
     assert "interval" in ablations.verdicts(ablations.stage(run))[0]["words"]
+
+
+def test_a_transform_from_a_cell_is_ablated_in_workers_and_an_edit_is_noticed(tmp_path):
+    def run_with(gain):
+        method = f"def apply(self, cutout, *_): return cutout.with_pixels(cutout.pixels * {gain})"
+        cell = f"class Dim(sar_nb.ObjectTransform):\n {method}"
+        exec(cell, variables := {"__name__": "__main__", "sar_nb": sar_nb})
+        kept.append(recipe := sar_nb.Recipe([variables["Dim"]()]))
+        return Run.at(tmp_path, profile="smoke", recipe=recipe, arms="recommended,own", test_images=2)
+
+    kept = []
+    (verdict,) = ablations.verdicts(ablations.stage(run_with(0.9)))
+    assert (verdict["arm"], verdict["against"]) == ("own", "recommended")
+    assert set(sar_nb.gather([tmp_path]).arm) == {"own", "recommended"}
+    with pytest.raises(InputError, match="would replace: cells/yolov5-own-0 "):
+        ablations.stage(run_with(0.8))
 
 
 def test_gather_names_what_differs_between_runs(smoke_run, smoke_copy):
@@ -107,27 +125,31 @@ def test_an_installed_wheel_runs_on_a_users_ships_without_the_network(tmp_path):
     (home / "kernels/python3/kernel.json").write_text('{"argv": ["false"], "display_name": "x", "language": "python"}')
     before = {path: path.read_bytes() for folder in (data, home) for path in folder.rglob("*") if path.is_file()}
     environment = os.environ | {"PYTHONPATH": str(site), "JUPYTER_PATH": str(home), "YOLO_CONFIG_DIR": str(home)}
-    command = [site / "bin/sar-nb", "run", data, "--profile", "smoke", "--out", out, "-p", "rivals", "false"]
+    command = [site / "bin/sar-nb", "run", data, "--profile", "smoke", "--out", out, "-p", "arms", "basic,recommended"]
     subprocess.run(command, cwd=tmp_path, env=environment, check=True)
     assert str(site / "sar_nb/handbook") in (out / "notebooks/01_data.ipynb").read_text()
     log = (tmp_path / "network.log").read_text().splitlines()
-    assert len(log) > len(chapters()) and set(log) == {"armed"}
+    assert not (out / "pix2pix").exists() and not (out / "diffusion").exists()
+    assert len(log) > 5 and set(log) == {"armed"}
     assert before == {
         path: path.read_bytes() for folder in (data, home) for path in folder.rglob("*") if path.is_file()
     }
     assert "&lt;b&gt;&amp;$" in (page := (out / "report.html").read_text()) and "<b>" not in page
     assert "'=1+1" in (out / "results/by_class.csv").read_text()
-    assert Run.open(out).params.rivals is False and json.loads((out / "inputs.json").read_text())["hashes"]
+    assert (
+        Run.open(out).params.arms == ("basic", "recommended")
+        and json.loads((out / "inputs.json").read_text())["hashes"]
+    )
 
 
 def test_plain_papermill_takes_any_parameter_and_refuses_a_misspelt_one(tmp_path):
-    given = {"out": str(tmp_path / "run"), "seed": 7, "n": 2, "pretrained": "false", "size": 128}
+    given = {"out": str(tmp_path / "run"), "seed": 7, "n": 2, "pretrained": "false", "size": 128, "rotate.degrees": 30}
     with own_kernel():
         papermill.execute_notebook(chapters()[-1], tmp_path / "done.ipynb", given, progress_bar=False)
         with pytest.raises(papermill.PapermillExecutionError, match="Did you mean 'updates'"):
             papermill.execute_notebook(chapters()[1], tmp_path / "bad.ipynb", {"updats": 3}, progress_bar=False)
     params = Run.open(tmp_path / "run").params
-    assert (params.seed, params.size, params.pretrained) == (7, 128, False)
+    assert (params.seed, params.size, params.pretrained) == (7, 128, False) and params.amounts == {"rotate.degrees": 30}
 
 
 def test_two_runs_cannot_share_a_folder(tmp_path):

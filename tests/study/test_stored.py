@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import sar_nb
-from sar_nb.detect.detector import Design
+from sar_nb.detect.design import Design
 from sar_nb.detect.training import save_tensors
 from sar_nb.study.run import Run
 

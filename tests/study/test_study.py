@@ -14,7 +14,7 @@ from sar_nb.core.errors import Diverged, InputError
 from sar_nb.core.sequences import measured
 from sar_nb.core.types import Label
 from sar_nb.detect import detector_training, pyramid, training
-from sar_nb.detect.detector import Design
+from sar_nb.detect.design import Design
 from sar_nb.detect.detector_training import batch_at, train_detector
 from sar_nb.detect.settings import Training
 from sar_nb.io.splitting import with_held_out

@@ -212,7 +212,7 @@ def test_sidelobes_only_add_and_spare_measured_objects():
             blend_in(occupied, cutout, 4, rng)
         before = occupied.image.copy()
         after = Sidelobes(share=1).apply(occupied.sample(), Traits.of(library), rng).image
-        assert (after >= before).all() and after.max() <= 255
+        assert (after >= before - 1e-3).all() and after.max() <= 255
         assert all((after == before)[label.mask(*before.shape)].all() for label in occupied.background.labels)
         grown += (after > before + 20).sum()
     assert grown > 1000

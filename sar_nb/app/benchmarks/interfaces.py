@@ -34,7 +34,8 @@ def rows(run: Run) -> Iterator[Row]:
     if data := run.source:
         yield row("inspect", data.name, cold(*CLI, "inspect", data), interface="cli")
         for count in (20, 2000):
-            given, chapter = f"{count} samples of {data.name}", ("-m", "papermill", chapters()[-1], "out.ipynb")
+            given = f"{count} samples of {data.name}"
+            chapter = ("-m", "papermill", chapters()[-1], "out.ipynb")
             yield row("augment", given, cold(*API, data, count))
             yield row("augment", given, cold(*CLI, "augment", data, "--out", "out", "-n", count), interface="cli")
             yield row("augment", given, cold(*chapter, "-p", "data", data, "-p", "n", count), interface="papermill")

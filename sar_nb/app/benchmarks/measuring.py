@@ -6,8 +6,8 @@
 __all__ = ['TIMINGS', 'measure']
 
 # %% ../../../nbs/app/benchmarks/measuring.ipynb #7dd28bed
-from importlib import import_module
 from pathlib import Path
+from pkgutil import resolve_name
 
 from ...core.errors import InputError
 from ...study import quality
@@ -18,9 +18,11 @@ from ...study.tables import record
 
 # %% ../../../nbs/app/benchmarks/measuring.ipynb #62802599
 TIMINGS = {
-    "speed": "sar_nb.app.benchmarks.speed",
-    "interfaces": "sar_nb.app.benchmarks.interfaces",
-    "sampling": "sar_nb.study.benchmarks.sampling",
+    "speed": "sar_nb.app.benchmarks.speed:rows",
+    "interfaces": "sar_nb.app.benchmarks.interfaces:rows",
+    "sampling": "sar_nb.study.benchmarks.sampling:rows",
+    "search": "sar_nb.app.benchmarks.one_detector:search_rows",
+    "time-to-accuracy": "sar_nb.app.benchmarks.one_detector:time_to_accuracy_rows",
 }
 
 
@@ -34,7 +36,11 @@ def measure(table: str, run: Run, results: Path) -> None:
         if not run.source:
             raise InputError("This table is measured on real data: give the folder that holds mstar/ and ssdd/.")
         record(results / "masks.csv", measure_masks(run.source), ["measure", "data"])
+    elif table == "training":
+        for row in resolve_name("sar_nb.app.benchmarks.one_detector:training_rows")(run):
+            print(row)
+            record(results / "training.csv", [row], ["benchmark", "minutes", "seed", "test_set"])
     else:
-        for row in import_module(TIMINGS[table]).rows(run):
+        for row in resolve_name(TIMINGS[table])(run):
             print(row)
             record(results / "speed.csv", [row], ["task", "input", "interface"])

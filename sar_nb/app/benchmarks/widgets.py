@@ -21,7 +21,8 @@ from ...study.run import Run
 
 # %% ../../../nbs/app/benchmarks/widgets.ipynb #1150339a
 def _run_on(side: int) -> Run:
-    run, data = Run.at("outputs/demo"), simulate(scenes=(12, 0, 0), size=side)
+    run = Run.at("outputs/demo")
+    data = simulate(scenes=(12, 0, 0), size=side)
     train = tuple(replace(scene, pixels=scene.pixels[:, :], cover=None) for scene in data.splits["train"])
     run.memo["study"] = Study(replace(data.with_train(train, data.key), covers=()), run.params)
     return run

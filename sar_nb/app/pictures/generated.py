@@ -44,7 +44,8 @@ def show_spectra(sets: Mapping[str, Sequence[Sample]]) -> Figure:
 # %% ../../../nbs/app/pictures/generated.ipynb #2e0541f8
 def close_up(axes: Axes, image: np.ndarray, box: Box, stretch: Stretch, title: str = "") -> None:
     """Draw the square around a box, with room for a shadow."""
-    (x0, y0, x1, y1), reach = box, max(box[2] - box[0], box[3] - box[1]) * 0.6 + 12
+    x0, y0, x1, y1 = box
+    reach = max(box[2] - box[0], box[3] - box[1]) * 0.6 + 12
     show(axes, image, stretch, title)
     x, y = (x0 + x1) / 2, (y0 + y1) / 2
     axes.set(xlim=(x - reach, x + reach), ylim=(y + reach, y - reach))
@@ -52,14 +53,16 @@ def close_up(axes: Axes, image: np.ndarray, box: Box, stretch: Stretch, title: s
 
 def show_strengths(painter: Painter, samples: Samples, steps: int, rows: int = 3) -> Figure:
     """The largest object of each of the first samples, as pasted and at several strengths."""
-    chosen, strengths = list(samples[:rows]), (0.15, 0.3, 0.45, 0.7, 1.0)
+    chosen = list(samples[:rows])
+    strengths = (0.15, 0.3, 0.45, 0.7, 1.0)
     columns = {"Pasted": chosen} | {
         f"Strength {strength}": painter.paint(chosen, strength=strength, sampling_steps=steps) for strength in strengths
     }
     figure, cells = panels(len(chosen) * len(columns), len(columns), side=1.8)
     for number, axes in enumerate(cells):
         row, column = divmod(number, len(columns))
-        title, sample = [*columns][column], [*columns.values()][column][row]
+        title = [*columns][column]
+        sample = [*columns.values()][column][row]
         box = max((label.box for label in sample.objects), key=lambda box: (box[2] - box[0]) * (box[3] - box[1]))
         close_up(axes, sample.image, box, samples.data.stretch, "" if row else title)
     return figure

@@ -40,7 +40,8 @@ def show(axes: Axes, image: np.ndarray, stretch: Stretch | None = None, title: s
 def show_labels(axes: Axes, labels: Sequence[Label], classes: Sequence[str] = ()) -> None:
     """Draw boxes in their classes' colours, named if there are several classes."""
     for label in labels:
-        (x0, y0, x1, y1), colour = label.box, plt.get_cmap("Set3")((label.category + 11) % 12)
+        x0, y0, x1, y1 = label.box
+        colour = plt.get_cmap("Set3")((label.category + 11) % 12)
         axes.add_patch(Rectangle((x0, y0), x1 - x0, y1 - y0, fill=False, edgecolor=colour, linewidth=1))
         if len(classes) > 1:
             axes.text(

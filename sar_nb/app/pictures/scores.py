@@ -43,7 +43,8 @@ def class_table(results: Results) -> pd.DataFrame:
 # %% ../../../nbs/app/pictures/scores.ipynb #c512ebd7
 def curves_and_confusion(results: Results) -> Figure:
     figure, (curves, matrix) = plt.subplots(1, 2, figsize=(12, 5), layout="constrained")
-    best, names = results.best, [*study_of(results.run).data.classes, "(none)"]
+    best = results.best
+    names = [*study_of(results.run).data.classes, "(none)"]
     for arm in [arm for detector, arm in results.pairs if detector == best.detector]:
         precision = np.mean([scores["sets"]["real"]["curve"] for scores in results.of(best.detector, arm)], axis=0)
         curves.plot(np.linspace(0, 1, len(precision)), precision, label=arm)
@@ -65,7 +66,8 @@ def curves_and_confusion(results: Results) -> Figure:
 # %% ../../../nbs/app/pictures/scores.ipynb #e0bc2e08
 def feature_maps(results: Results) -> Figure:
     """One test image, and the finest features that each arm's detector makes of it."""
-    study, best = study_of(results.run), results.best
+    study = study_of(results.run)
+    best = results.best
     samples = study.tests.get("composed", study.tests["real"])
     sample = max(samples[:12], key=lambda sample: len(sample.objects))
     cells = [cell for cell in results.cells if (cell.detector, cell.seed) == (best.detector, best.seed)]

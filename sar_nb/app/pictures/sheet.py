@@ -23,7 +23,9 @@ from ...estimate.outlines import box_target, with_shadow
 from ...io.levels import chip_gain
 
 # %% ../../../nbs/app/pictures/sheet.ipynb #75bc7105
-_SIDE, _CHIPS, _SCENES = 768, 12, 12
+_SIDE = 768
+_CHIPS = 12
+_SCENES = 12
 
 
 def _chosen(data: Dataset) -> list[Scene]:
@@ -63,13 +65,17 @@ def _overlay(axes: Axes, parts: np.ndarray, usable: np.ndarray | None) -> None:
 
 def contact_sheet(data: Dataset) -> Figure:
     """Training images with their boxes, their given or estimated outlines, and the usable ground."""
-    scenes, few = _chosen(data), sampled(data)
+    scenes = _chosen(data)
+    few = sampled(data)
     objects = cutouts(few)
-    rule, shadows = GroundRule.learn(few, objects) if objects else None, shadowed(objects)
+    rule = GroundRule.learn(few, objects) if objects else None
+    shadows = shadowed(objects)
     figure, cells = panels(len(scenes), 4)
     for axes, scene in zip(cells, scenes):
         window = _window(scene)
-        pixels, labels, usable = scene.pixels[window.slices], labels_within(scene.labels, window), None
+        pixels = scene.pixels[window.slices]
+        labels = labels_within(scene.labels, window)
+        usable = None
         if rule and not scene.chip:
             given = None if scene.cover is None else scene.cover[window.slices]
             usable = np.take(rule.allowed.any(0), rule.cover(pixels, labels, given))

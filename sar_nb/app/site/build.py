@@ -28,6 +28,7 @@ from .execution import execute_all
 from .pages import as_page
 from ...core.errors import InputError
 from ...core.fields import PROFILES
+from ...study.params import Params
 from ...study.places import placed
 from ...study.run import Run
 
@@ -69,10 +70,11 @@ def executed_copy(source: Path, copy: Path, run: Run) -> list[Path]:
     shutil.copytree(source, copy, ignore=shutil.ignore_patterns(".*", "outputs", "handbook", "_docs"))
     if (results := source.parent / "outputs" / "results").exists():
         shutil.copytree(results, copy.parent / "outputs" / "results")
-    notebooks, done = sorted(copy.rglob("*.ipynb")), {copy / chapter.name for chapter in chapters()}
+    notebooks = sorted(copy.rglob("*.ipynb"))
+    done = {copy / chapter.name for chapter in chapters()}
     for chapter in done.intersection(notebooks):
         if not (run.path / "notebooks" / f".{chapter.stem}.done").exists():
-            raise InputError(f"{run.path} has not executed {chapter.name}. Finish it with `sar-nb run` first.")
+            raise InputError(f"{run.path} has not executed {chapter.name}. Run it with `all` among its arms first.")
         (run.path / "notebooks" / chapter.name).copy(chapter)
     if failed := execute_all({path: parameters_of(run) for path in notebooks if path not in done}):
         raise InputError(f"These notebooks failed: {', '.join(str(path.relative_to(copy)) for path in failed)}.")
@@ -98,10 +100,12 @@ def check_target(out: Path) -> None:
 def build_site(source: Path, run: Run, out: Path) -> None:
     """Render the notebooks in `source`, with the chapters of a finished run."""
     check_target(out)
-    quarto, began = quarto_command(), time.perf_counter()
+    quarto = quarto_command()
+    began = time.perf_counter()
     with TemporaryDirectory() as scratch:
         copy = Path(scratch, "nbs").resolve()
-        notebooks, names = executed_copy(source, copy, run), neutral_names(source, copy.parent, run)
+        notebooks = executed_copy(source, copy, run)
+        names = neutral_names(source, copy.parent, run)
         for path in notebooks:
             nbformat.write(as_page(nbformat.read(path, 4), names), path)
         pages = [path.relative_to(copy).as_posix() for path in notebooks]
@@ -128,7 +132,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--run", type=Path, metavar="DIR", help="a finished run (default: make one on simulated data)")
     parser.add_argument("--profile", choices=PROFILES, default="quick", help="of the run that is made (default: quick)")
     parser.add_argument("--out", type=Path, default=Path("_docs"), metavar="DIR", help="the site (default: _docs)")
-    options, source = parser.parse_args(arguments), chapters()[0].parent
+    options = parser.parse_args(arguments)
+    source = chapters()[0].parent
     try:
         if not (source / "_quarto.yml").exists():
             raise InputError("The site is built from a checkout, and this is an installed package.")
@@ -137,7 +142,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if options.run:
             run = Run.open(options.run)
         else:
-            run = placed(Run.at(f"outputs/site-{options.profile}", profile=options.profile))
+            arms = dict.fromkeys([*Params.of(profile=options.profile).arms, "all"])  # which needs every chapter
+            run = placed(Run.at(f"outputs/site-{options.profile}", profile=options.profile, arms=list(arms)))
             os.environ["MPLBACKEND"] = "Agg"
             run_handbook(run)
         build_site(source, run, options.out)

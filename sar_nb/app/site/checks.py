@@ -17,7 +17,8 @@ from .pages import PAGE_END, mention_of
 class Page(HTMLParser):
     def __init__(self, path: Path) -> None:
         super().__init__()
-        self.text, self.anchors = path.read_text(encoding="utf-8"), {""}
+        self.text = path.read_text(encoding="utf-8")
+        self.anchors = {""}
         self.references: list[tuple[str, bool]] = []  # each with whether it is loaded
         self.feed(self.text)
 

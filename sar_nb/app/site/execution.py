@@ -28,7 +28,8 @@ def _execute(path: Path, parameters: dict[str, Any]) -> None:
     from execnb.shell import CaptureShell  # it comes with nbdev, which only a checkout needs
 
     os.chdir(path.parent)
-    notebook, shell = nbformat.read(path, 4), CaptureShell(mpl_format="png")
+    notebook = nbformat.read(path, 4)
+    shell = CaptureShell(mpl_format="png")
     for cell in notebook.cells:
         if cell.cell_type != "code" or re.search(r"^#\s*\|\s*eval:\s*false", cell.source, re.MULTILINE):
             continue

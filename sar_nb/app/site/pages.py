@@ -23,7 +23,8 @@ _IMPORTS = re.compile(r"(?:(?:from \S+ )?import (?:\([^)]*\)|[^\n(]+)\n*)+")
 
 def shown_code(source: str) -> str:
     """A code cell as the page shows it. It is empty if there is nothing to show."""
-    directives, code = _DIRECTIVE.findall(source), _DIRECTIVE.sub("", source).strip()
+    directives = _DIRECTIVE.findall(source)
+    code = _DIRECTIVE.sub("", source).strip()
     if "hide" in directives or not code:
         return ""
     if _IMPORTS.fullmatch(code):
@@ -72,7 +73,8 @@ def as_page(notebook: NotebookNode, names: Mapping[str, str]) -> NotebookNode:
     for cell in cells:
         cell.metadata = {}
         if cell.cell_type == "code":
-            cell.source, cell.execution_count = shown_code(cell.source), None
+            cell.source = shown_code(cell.source)
+            cell.execution_count = None
             cell.outputs = [_shown_output(output, names) for output in cell.outputs if output.get("name") != "stderr"]
     first = next(cell for cell in cells if cell.cell_type == "markdown")
     if heading := re.match(r"# (.+)\s*(?:> (.+))?", first.source):

@@ -33,7 +33,8 @@ class CleaningExplorer(Explorer):
     """The filter's rejects, the ones that it doubted least first."""
 
     def __init__(self, run: Run) -> None:
-        self.samples, self.findings = cleaning.reviewed(run), cleaning.findings(run)
+        self.samples = cleaning.reviewed(run)
+        self.findings = cleaning.findings(run)
         doubted = [place for place, finding in enumerate(self.findings) if finding.reason != FOUND]
         self.doubted = sorted(doubted, key=lambda place: -self.findings[place].score)
         reasons = ["any", *sorted({self.findings[place].reason for place in doubted})]
@@ -60,8 +61,10 @@ class CleaningExplorer(Explorer):
         if not (listed := self.listed()):
             return np.full((1, 1, 3), 255, np.uint8), "The filter rejected nothing."
         self.controls["reject"].max = len(listed) - 1
-        finding, stretch = listed[min(reject, len(listed) - 1)], self.samples.data.stretch
-        image, colour = self.samples[finding.sample].image, GREEN if finding.kept else RED
+        finding = listed[min(reject, len(listed) - 1)]
+        stretch = self.samples.data.stretch
+        image = self.samples[finding.sample].image
+        colour = GREEN if finding.kept else RED
         whole = View(image, stretch, 320)
         whole.outline(finding.box, colour)
         picture = joined([close_view(image, finding.box, stretch, 320, colour).picture, whole.picture])

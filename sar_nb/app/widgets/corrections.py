@@ -40,7 +40,8 @@ def legend_of(data: Dataset, given: str) -> tuple[Legend, str]:
 # %% ../../../nbs/app/widgets/corrections.ipynb #96214740
 def translation(library: Library, legend: Legend) -> np.ndarray:
     """For each of the 256 indices of a cover map, the legend's."""
-    allowed, count = library.objects.rule.allowed, len(library.data.covers)
+    allowed = library.objects.rule.allowed
+    count = len(library.data.covers)
     barred = [index for index in range(count) if not allowed[:, index].any()]
     nothing = UNLABELLED if UNLABELLED in legend.table.values() or not barred else barred[0]
     table = np.full(256, nothing, np.uint8)
@@ -62,7 +63,8 @@ class Stroke(NamedTuple):
 
 def uncorrected(library: Library, scene: Scene, tile: Window) -> np.ndarray:
     """The given or estimated cover of a tile."""
-    rule, labels = library.objects.rule, labels_within(scene.labels, tile)
+    rule = library.objects.rule
+    labels = labels_within(scene.labels, tile)
     cover = rule.cover(scene.pixels[tile.slices], labels, None if scene.cover is None else scene.cover[tile.slices])
     for label in labels if scene.cover is None else ():
         cover[around(cover, label.box, VOTE_MARGIN_PX)] = DARK if rule.habitat.floats[label.category] else OPEN
@@ -73,7 +75,8 @@ class Corrections:
     """The strokes on each training scene."""
 
     def __init__(self, library: Library, legend: str = "") -> None:
-        self.library, (self.legend, self.new_legend) = library, legend_of(library.data, legend)
+        self.library = library
+        self.legend, self.new_legend = legend_of(library.data, legend)
         self.table = translation(library, self.legend)
         self.strokes: defaultdict[Scene, list[Stroke]] = defaultdict(list)
         self.written: dict[Path, bytes] = {}
@@ -95,7 +98,8 @@ class Corrections:
         cover = np.empty(scene.pixels.shape, np.uint8)
         for tile in cover_with(cover.shape, 1024):
             cover[tile.slices] = self.applied(uncorrected(self.library, scene, tile), scene, tile)
-        codes, colours = {index: code for code, index in self.legend.table.items()}, np.zeros((256, 3), np.uint8)
+        codes = {index: code for code, index in self.legend.table.items()}
+        colours = np.zeros((256, 3), np.uint8)
         if UNLABELLED not in codes and (cover == UNLABELLED).any():
             raise InputError(f"{scene.name}: the legend has no cover for unusable ground. Add `unlabelled` to it.")
         if any(255 < code < COLOUR for code in codes.values()):

@@ -24,7 +24,8 @@ from ...study.run import Run
 # %% ../../../nbs/app/widgets/detections.ipynb #7a288fc8
 def judged(sample: Sample, found: Detections, data: Dataset) -> tuple[View, str]:
     """The sample with its detections, and their count in words."""
-    view, matches = View(sample.image, data.stretch, 384), match(found, sample.objects)
+    view = View(sample.image, data.stretch, 384)
+    matches = match(found, sample.objects)
     missed = [label for number, label in enumerate(sample.objects) if number not in matches and not label.crowd]
     for label in missed:
         view.outline(label.box, YELLOW)
@@ -38,10 +39,12 @@ class DetectionExplorer(Explorer):
     """What two of the study's detectors find in one validation image."""
 
     def __init__(self, run: Run) -> None:
-        self.samples, folders = study_of(run).val, {cell.name: cell_folder(run, cell) for cell in ablations.grid(run)}
+        self.samples = study_of(run).val
+        folders = {cell.name: cell_folder(run, cell) for cell in ablations.grid(run)}
         detector = cache(lambda name: Detector.load(folders[name], run.params.device))
         self.found = lru_cache(256)(lambda name, index: detector(name).predict([self.samples[index].image])[0])
-        first, last = [*folders][0], [*folders][-1]
+        first = [*folders][0]
+        last = [*folders][-1]
         super().__init__(
             run,
             left=widgets.Dropdown(options=[*folders], value=first),
@@ -51,7 +54,9 @@ class DetectionExplorer(Explorer):
         )
 
     def draw(self, left: str, right: str, image: int, threshold: float) -> tuple[np.ndarray, str]:
-        sample, pictures, counts = self.samples[image], [], []
+        sample = self.samples[image]
+        pictures = []
+        counts = []
         for name in (left, right):
             view, words = judged(sample, self.found(name, image).above(threshold), self.samples.data)
             view.write(name)

@@ -42,7 +42,8 @@ class DiffusionExplorer(Explorer):
     """A pasted object beside its generated twin, above the steps that led there."""
 
     def __init__(self, run: Run) -> None:
-        self.painter, self.samples = diffusion.trained(run), diffusion.originals(run)
+        self.painter = diffusion.trained(run)
+        self.samples = diffusion.originals(run)
         super().__init__(
             run,
             sample=slider(0, 0, len(self.samples) - 1, live=False),
@@ -51,7 +52,8 @@ class DiffusionExplorer(Explorer):
         )
 
     def draw(self, sample: int, strength: float, sampling_steps: int) -> tuple[np.ndarray, str]:
-        pasted, params = self.samples[sample], self.run.params.but(strength=strength, sampling_steps=sampling_steps)
+        pasted = self.samples[sample]
+        params = self.run.params.but(strength=strength, sampling_steps=sampling_steps)
         path = denoising_path(self.painter, pasted, params, params.seed)
         label = max(pasted.objects, key=lambda label: np.prod(np.subtract(label.box[2:], label.box[:2])))
 

@@ -15,7 +15,9 @@ from ...core.types import Box, Dataset, Sample, Stretch
 
 # %% ../../../nbs/app/widgets/drawing.ipynb #15dde1cc
 type Colour = tuple[int, int, int]
-GREEN, RED, YELLOW = (60, 255, 60), (255, 70, 70), (255, 230, 80)
+GREEN = (60, 255, 60)
+RED = (255, 70, 70)
+YELLOW = (255, 230, 80)
 
 
 def jpeg(picture: np.ndarray) -> bytes:
@@ -50,7 +52,8 @@ class View:
 
 def labelled(sample: Sample, data: Dataset) -> np.ndarray:
     """A sample with its pasted objects boxed in yellow, and the scene's own in green."""
-    view, own = View(sample.image, data.stretch), len(sample.objects) - len(sample.pastes)
+    view = View(sample.image, data.stretch)
+    own = len(sample.objects) - len(sample.pastes)
     for number, label in enumerate(sample.objects):
         name = data.classes[label.category] if len(data.classes) > 1 else ""
         view.outline(label.box, GREEN if number < own else YELLOW, name)
@@ -59,7 +62,8 @@ def labelled(sample: Sample, data: Dataset) -> np.ndarray:
 # %% ../../../nbs/app/widgets/drawing.ipynb #adc7ad3e
 def close_view(image: np.ndarray, box: Box, stretch: Stretch, side: int, colour: Colour | None = None) -> View:
     """The square around a box, with room for a shadow. With a colour, the box is drawn."""
-    (x0, y0, x1, y1), (height, width) = box, image.shape
+    x0, y0, x1, y1 = box
+    height, width = image.shape
     span = min(round(1.6 * max(x1 - x0, y1 - y0)) + 32, height, width)
     left, top = np.clip(np.array((x0 + x1 - span, y0 + y1 - span)) // 2, 0, (width - span, height - span)).astype(int)
     view = View(image[top : top + span, left : left + span], stretch, side)

@@ -60,7 +60,10 @@ def slider(value: float, low: float, high: float, step: float = 1, live: bool = 
 # %% ../../../nbs/app/widgets/explorer.ipynb #f4a2d27a
 class Explorer:
     def __init__(self, run: Run, **controls: widgets.ValueWidget) -> None:
-        self.run, self.controls, self.caption, self.message = run, controls, widgets.HTML(), widgets.HTML()
+        self.run = run
+        self.controls = controls
+        self.caption = widgets.HTML()
+        self.message = widgets.HTML()
         self.picture = widgets.Image(format="jpeg", layout={"max_width": "100%", "object_fit": "contain"})
         self.side = widgets.VBox([*controls.values(), self.message], layout={"width": "360px"})
         shown = widgets.VBox([widgets.Box([self.picture]), self.caption], layout={"flex": "1 1 520px"})
@@ -82,7 +85,8 @@ class Explorer:
 
     def redraw(self) -> None:
         picture, caption = self.draw(**{name: control.value for name, control in self.controls.items()})
-        self.picture.value, self.caption.value = jpeg(picture), _paragraph(caption)
+        self.picture.value = jpeg(picture)
+        self.caption.value = _paragraph(caption)
 
     def settings(self) -> dict[str, Any]:
         return {name: control.value for name, control in self.controls.items() if name in Params.model_fields}

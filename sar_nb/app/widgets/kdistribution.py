@@ -29,7 +29,8 @@ def tails(intensities: Mapping[str, np.ndarray], looks: float, ceiling: float) -
     axes = figure.subplots()
     for number, (name, intensity) in enumerate(intensities.items()):
         rising = np.sort(intensity[np.isfinite(intensity)])
-        seen, above = rising < ceiling**2, 1 - np.arange(len(rising)) / len(rising)
+        seen = rising < ceiling**2
+        above = 1 - np.arange(len(rising)) / len(rising)
         law = fit_k(rising, looks, ceiling**2)
         label = f"{name}: ν = {law.shape:.2g}" if law else name
         axes.semilogy(np.sqrt(rising[seen]), above[seen], f"C{number}.", markersize=3, label=label)
@@ -45,8 +46,10 @@ class KExplorer(Explorer):
     """The largest object of a generated sample: as pasted, as generated, and corrected."""
 
     def __init__(self, run: Run) -> None:
-        self.generated, self.pasted = diffusion.samples(run), diffusion.originals(run)
-        self.estimate, self.stretch = cleaning.sensor_looks(library_of(run)), self.pasted.data.stretch
+        self.generated = diffusion.samples(run)
+        self.pasted = diffusion.originals(run)
+        self.estimate = cleaning.sensor_looks(library_of(run))
+        self.stretch = self.pasted.data.stretch
         self.made, self.real = (
             cache(partial(cleaning.class_laws, samples[:100], ceiling=self.stretch.ceiling))
             for samples in (self.generated, self.pasted)
@@ -59,13 +62,17 @@ class KExplorer(Explorer):
         )
 
     def draw(self, sample: int, looks: float, k_transfer: bool) -> tuple[np.ndarray, str]:
-        looks, generated, ceiling = looks or self.estimate, self.generated[sample], self.stretch.ceiling
+        looks = looks or self.estimate
+        generated = self.generated[sample]
+        ceiling = self.stretch.ceiling
         versions = {"Pasted": self.pasted[sample], "Generated": generated}
         if k_transfer:
             versions["Corrected"] = cleaning.transferred(generated, self.made(looks), self.real(looks), ceiling)
         parts = generated.parts()
         number = np.bincount(parts[parts > 0]).argmax()
-        label, pixels, tiles = generated.objects[number - 1], np.flatnonzero(parts == number), []
+        label = generated.objects[number - 1]
+        pixels = np.flatnonzero(parts == number)
+        tiles = []
         for name, version in versions.items():
             view = close_view(version.image, label.box, self.stretch, 170)
             view.write(name)

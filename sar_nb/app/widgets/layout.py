@@ -29,7 +29,8 @@ def scenes_of(run: Run, seed: int | None = None) -> Library:
 
 # %% ../../../nbs/app/widgets/layout.ipynb #edb34d1c
 def tinted(picture: np.ndarray, layout: Layout, chance: np.ndarray) -> np.ndarray:
-    side, (height, width) = layout.side, layout.shape
+    side = layout.side
+    height, width = layout.shape
     grid = np.zeros((height // side + 2, width // side + 2, 3), np.uint8)
     columns, rows = ((layout.corners + side // 2) // side).T
     grid[rows, columns] = np.where(layout.edge[:, None], RED, GREEN) * 0.35 * chance[:, None]
@@ -41,7 +42,8 @@ class LayoutExplorer(Explorer):
     """The layout of any training scene, for an object of median size."""
 
     def __init__(self, run: Run) -> None:
-        self.library, params = scenes_of(run), run.params
+        self.library = scenes_of(run)
+        params = run.params
         super().__init__(
             run,
             scene=slider(0, 0, len(self.library) - 1),
@@ -52,8 +54,10 @@ class LayoutExplorer(Explorer):
         )
 
     def draw(self, scene: int, **settings: float) -> tuple[np.ndarray, str]:
-        library, rule = self.library, Placement.model_validate(self.run.params.only(Placement) | settings)
-        background, cutout = library.background(scene), library.cutouts[len(library.cutouts) // 2]
+        library = self.library
+        rule = Placement.model_validate(self.run.params.only(Placement) | settings)
+        background = library.background(scene)
+        cutout = library.cutouts[len(library.cutouts) // 2]
         side = rule.box_size or box_side(max(cutout.extent[2:]))
         layout = rasterize(library.ground(background, cutout.label.category), side, rule.occupancy, rule.dispersion)
         picture = tinted(layout_picture(background, layout, library.data.stretch), layout, chances(layout, rule))

@@ -42,10 +42,12 @@ class MaskCorrector(Explorer):
 
     def __init__(self, run: Run) -> None:
         library = scenes_of(run)
-        self.corrections, self.painting = Corrections(library, run.params.legend), False
+        self.corrections = Corrections(library, run.params.legend)
+        self.painting = False
         scenes = [scene for scene in library.data.splits["train"] if not scene.chip]
         self.tiles = [(scene, tile) for scene in scenes for tile in cover_with(scene.pixels.shape, 1024)]
-        self.uncorrected, legend = lru_cache(8)(partial(uncorrected, library)), self.corrections.legend
+        self.uncorrected = lru_cache(8)(partial(uncorrected, library))
+        legend = self.corrections.legend
         names = dict(enumerate(legend.covers)) | {UNLABELLED: "unlabelled"}
         covers = [(name, index) for index, name in names.items() if index in legend.table.values()]
         controls = {"scene": slider(0, 0, len(self.tiles) - 1), "cover": widgets.Dropdown(options=covers)}
@@ -60,7 +62,8 @@ class MaskCorrector(Explorer):
 
     def paint(self, event: dict[str, Any]) -> None:
         scene, tile = self.tiles[self.controls["scene"].value]
-        strokes, pressed = self.corrections.strokes[scene], event["type"] == "mousedown"
+        strokes = self.corrections.strokes[scene]
+        pressed = event["type"] == "mousedown"
         self.painting = event["buttons"] == 1 and (pressed or self.painting)
         if self.painting and event["boundingRectWidth"]:
             if pressed:
@@ -80,9 +83,11 @@ class MaskCorrector(Explorer):
         return f"Saved to {Path(path).expanduser().resolve()}. {advice}"
 
     def draw(self, scene: int, tint: float, **_: int) -> tuple[np.ndarray, str]:
-        (shown, tile), corrections = self.tiles[scene], self.corrections
+        shown, tile = self.tiles[scene]
+        corrections = self.corrections
         cover = corrections.applied(self.uncorrected(shown, tile), shown, tile)
         view = View(shown.pixels[tile.slices], corrections.library.data.stretch, SIDE)
-        kind, strokes = "estimated" if shown.cover is None else "given", len(corrections.strokes[shown])
+        kind = "estimated" if shown.cover is None else "given"
+        strokes = len(corrections.strokes[shown])
         caption = f"{shown.name}: its {kind} land cover. Drag to paint. Strokes so far: {strokes}."
         return coloured(view, cover, corrections.legend.covers, tint), caption

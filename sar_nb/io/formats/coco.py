@@ -30,7 +30,8 @@ def _unpacked(text: str) -> list[int]:
     runs: list[int] = []
     value = shift = 0
     for bits in (ord(character) - 48 for character in text):
-        value, shift = value | (bits & 31) << shift, shift + 5
+        value = value | (bits & 31) << shift
+        shift = shift + 5
         if shift > 40:
             raise ValueError("a run-length mask is damaged")
         if not bits & 32:
@@ -119,13 +120,13 @@ def label_files(archive: Archive) -> list[str]:
 def _entries(archive: Archive, name: str, document: dict[str, Any], classes: dict[str, str]) -> Iterator[Entry]:
     split = split_named([*re.split(r"[\W_]+", stem(name)), *folders(name)[::-1]])
     fitting = [image for image in archive.images if split_named(folders(image)) in (split, None)] if split else []
-    near, anywhere = Finder(fitting), Finder(archive.images)
-    images, marks = (
-        _by_id(document["images"], "images"),
-        _marks(archive, name, document.get("annotations") or [], classes),
-    )
+    near = Finder(fitting)
+    anywhere = Finder(archive.images)
+    images = _by_id(document["images"], "images")
+    marks = _marks(archive, name, document.get("annotations") or [], classes)
     for key, record in images.items():
-        place, file = archive.root / name, str(record["file_name"])
+        place = archive.root / name
+        file = str(record["file_name"])
         image = near.one(file, place) or anywhere.one(file, place)
         if image:
             height, width = numbers([record.get("height") or 0, record.get("width") or 0])
@@ -138,7 +139,8 @@ def _entries(archive: Archive, name: str, document: dict[str, Any], classes: dic
 
 
 def read(archive: Archive) -> Listing:
-    entries, names = list[Entry](), list[str]()
+    entries = list[Entry]()
+    names = list[str]()
     for name in label_files(archive):
         with blame(archive.root / name):
             document = json.loads(archive.read(name, limits.MAX_JSON_BYTES))

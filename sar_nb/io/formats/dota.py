@@ -34,7 +34,8 @@ def label_files(archive: Archive) -> list[str]:
 
 
 def read(archive: Archive) -> Listing:
-    classes, entries = class_list(archive), []
+    classes = class_list(archive)
+    entries = []
     names = {_word(name): name for name in classes} | {name: name for name in classes}
     for image, file in labelled_images(archive, label_files(archive)).items():
         marks = [(names.get(name, name), label) for name, label in rows(archive, file, parse_row)] if file else None

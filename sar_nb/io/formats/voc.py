@@ -94,7 +94,8 @@ def _listed(archive: Archive, images: list[str]) -> dict[str, list[str]]:
         for name in archive.ending(".txt")
         if split_named([stem(name)]) and folders(name)[-1:] in ([], ["main"], ["imagesets"])
     ]
-    finder, splits = Finder(images), dict[str, list[str]]()
+    finder = Finder(images)
+    splits = dict[str, list[str]]()
     for name in sorted(lists, key=lambda name: stem(name).lower() == "trainval"):
         split = split_named([stem(name)]) or "train"
         if stem(name).lower() == "trainval" and any("train" in found for found in splits.values()):
@@ -108,7 +109,8 @@ def _listed(archive: Archive, images: list[str]) -> dict[str, list[str]]:
 
 def read(archive: Archive) -> Listing:
     files = labelled_images(archive, label_files(archive))
-    listed, entries = _listed(archive, list(files)), []
+    listed = _listed(archive, list(files))
+    entries = []
     for image, name in files.items():
         splits = listed.get(image, []) if listed else [split_named(folders(image))]
         if splits and name:

@@ -94,7 +94,8 @@ def label_files(archive: Archive) -> list[str]:
 
 
 def read(archive: Archive) -> Listing:
-    files, (source, settings) = labelled_images(archive, label_files(archive)), _settings(archive)
+    files = labelled_images(archive, label_files(archive))
+    source, settings = _settings(archive)
     with blame(archive.root / source):
         names = _names(settings.get("names") or class_list(archive))
         listed = _splits(archive, settings, list(files))

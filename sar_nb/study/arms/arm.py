@@ -29,6 +29,7 @@ class Cell(NamedTuple):
 
 # %% ../../../nbs/study/arms/arm.ipynb #82ce00c9
 class Arm:
+    meaning = "its own images"  # what it trains on, for a reader who knows no arm
     title = ""  # what it adds to its rival, in words
     rival: str | None = "baseline"  # the arm that lacks only that
     tuned = False  # whether it tries each of `settings`, and keeps the best on validation data

@@ -14,6 +14,7 @@ from ..stages import backgrounds, cleaning
 
 # %% ../../../nbs/study/arms/generated.ipynb #4d51f053
 class NewBackgrounds(SemanticLayout):
+    meaning = "the data and the paper's samples, also on generated backgrounds"
     title = "Generated backgrounds"
     rival = "sl"
 
@@ -25,6 +26,7 @@ class NewBackgrounds(SemanticLayout):
 
 
 class AllThree(NewBackgrounds):
+    meaning = "the data and all three of the paper's kinds of sample"
     title = "Diffusion with cleaning"
     rival = "sl+ba"
 

@@ -16,6 +16,7 @@ from ...synthesis.synthesizer import Synthesizer
 
 # %% ../../../nbs/study/arms/learned.ipynb #911b67ae
 class Learned(Recommended):
+    meaning = "new samples from our recipe, with generated objects"
     title = "Adding generated objects to the recipe"
     rival = "recommended"
 

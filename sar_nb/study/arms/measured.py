@@ -16,6 +16,7 @@ from ...synthesis.feeds import STRENGTHS, Feed, Framing, FromSet, basic_crop, tr
 
 # %% ../../../nbs/study/arms/measured.ipynb #a0e905b0
 class Baseline(Arm):
+    meaning = "the labelled data as it is"
     rival: str | None = None
 
     def samples(self, run: Run, seed: int) -> Samples:
@@ -27,6 +28,7 @@ class Baseline(Arm):
 
 
 class Basic(Arm):
+    meaning = "the data with ordinary flips, zooms and changes of brightness"
     title = "Basic augmentation"
     tuned = True
 
@@ -37,6 +39,7 @@ class Basic(Arm):
 
 
 class Ceiling(Basic):
+    meaning = "all the labels, with ordinary augmentation"
     title = "Having all the labels"
     rival = "basic"
 

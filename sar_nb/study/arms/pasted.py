@@ -15,6 +15,7 @@ from ...synthesis.settings import Placement
 
 # %% ../../../nbs/study/arms/pasted.ipynb #d9249893
 class Random(Baseline):
+    meaning = "the data and samples with objects pasted anywhere"
     title = "Random pasting"
     rival = "baseline"
     params = names_of(Placement) | {"added_images"}
@@ -25,6 +26,7 @@ class Random(Baseline):
 
 
 class SemanticLayout(Baseline):
+    meaning = "the data and samples with objects pasted by the paper's layout"
     title = "Semantic layout"
     rival = "baseline"
     params = names_of(Placement) | {"added_images"}

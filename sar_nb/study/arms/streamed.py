@@ -16,6 +16,7 @@ from ...synthesis.synthesizer import Synthesizer
 
 # %% ../../../nbs/study/arms/streamed.ipynb #ec84b0f2
 class Recommended(Arm):
+    meaning = "new samples from our recipe"
     title = "The recommended recipe"
     params = names_of(Placement, Changes) - ignored_by("recommended")
 
@@ -28,6 +29,7 @@ class Recommended(Arm):
 
 
 class Own(Recommended):
+    meaning = "new samples from your own recipe"
     title = "Your own recipe"
     rival = "recommended"
     params = names_of(Placement, Changes) | {"recipe"}

@@ -67,7 +67,8 @@ class Albumentations:
 
     @cached_property
     def _pipeline(self) -> tuple[Any, Any]:
-        peer, (degrees, zoom, upside_down) = albumentations(), ALBUMENTATIONS[self.setting]
+        peer = albumentations()
+        degrees, zoom, upside_down = ALBUMENTATIONS[self.setting]
         flips = [peer.HorizontalFlip(p=0.5), peer.VerticalFlip(p=upside_down)]
         jitter = peer.Affine(scale=(1 - zoom, 1 + zoom), rotate=(-degrees, degrees), fit_output=True, p=1)
         return peer.Compose([*flips, jitter]), copy_and_paste(*flips)
@@ -89,7 +90,8 @@ class Albumentations:
     def __call__(self, rng: np.random.Generator) -> Sample:
         for pipeline in self._pipeline:
             pipeline.set_random_seed(int(rng.integers(2**32)))
-        background, framing = self.library.background(int(rng.integers(len(self.library)))), self.baseline.framing
+        background = self.library.background(int(rng.integers(len(self.library))))
+        framing = self.baseline.framing
         scene = admit(Sample(background.pixels, background.labels, background.scene), self.baseline.allowed, framing)
         crop = random_crop(scene, framing.crop, rng)
         donors = list(self._donors(self.library.objects.draw(rng, int(rng.integers(2, 7))), background.level))
@@ -99,6 +101,7 @@ class Albumentations:
 
 # %% ../../../nbs/study/arms/with_albumentations.ipynb #5c2323ad
 class AlbumentationsArm(Arm):
+    meaning = "samples from AlbumentationsX's copy-paste"
     title = "AlbumentationsX's copy-paste"
     tuned = True
     params = names_of(Placement)

@@ -58,7 +58,8 @@ def _polygon(label: Label) -> np.ndarray:
 class _AsUltralytics:
     """A feed, dressed as the data set that ultralytics' transforms draw from."""
 
-    cache, data = "ram", {"flip_idx": ()}
+    cache = "ram"
+    data = {"flip_idx": ()}
     rng: np.random.Generator
 
     def __init__(self, feed: FromSet) -> None:
@@ -82,7 +83,8 @@ class Ultralytics:
 
     @cached_property
     def _pipeline(self) -> tuple[_AsUltralytics, Any]:
-        stock, source = quiet_ultralytics().utils.DEFAULT_CFG_DICT, _AsUltralytics(self.baseline)
+        stock = quiet_ultralytics().utils.DEFAULT_CFG_DICT
+        source = _AsUltralytics(self.baseline)
         from ultralytics.data.augment import v8_transforms
 
         settings: Any = SimpleNamespace(**stock | ULTRALYTICS[self.setting])
@@ -91,7 +93,8 @@ class Ultralytics:
 
     def __call__(self, rng: np.random.Generator) -> Sample:
         source, transforms = self._pipeline
-        source.rng, seed = rng, int(rng.integers(2**32))
+        source.rng = rng
+        seed = int(rng.integers(2**32))
         random.seed(seed)
         np.random.seed(seed)  # noqa: NPY002 (ultralytics draws from the global generators)
         result = transforms(source.get_image_and_label(0))
@@ -100,6 +103,7 @@ class Ultralytics:
 
 # %% ../../../nbs/study/arms/with_ultralytics.ipynb #da9f5ae7
 class UltralyticsArm(Arm):
+    meaning = "the data under ultralytics' augmentation"
     title = "Ultralytics' augmentation"
     tuned = True
 

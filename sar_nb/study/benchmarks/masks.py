@@ -38,12 +38,14 @@ def _means(names: Sequence[str], scores: Sequence[Sequence[float]]) -> Measures:
 
 def chip_outlines(chips: Sequence[Scene]) -> Measures:
     """`outline_chip` against the chips' own masks."""
-    rng, scores = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    scores = []
     for chip in chips:
         assert chip.parts is not None
         y, x = (np.array(chip.pixels.shape) - 112) // 2 + rng.integers(-8, 9, 2)
         window = around(chip.pixels, (x, y, x + 112, y + 112), 0)
-        found, truth = outline_chip(chip.pixels[window]), chip.parts[window]
+        found = outline_chip(chip.pixels[window])
+        truth = chip.parts[window]
         scores.append(
             [_iou(found > 0, truth > 0), _iou(found == 1, truth == 1), _iou(_boxed(found == 1), _boxed(truth == 1))]
         )
@@ -69,9 +71,11 @@ def usable_sea(data: Dataset, scenes: Sequence[Scene], sea: int) -> Measures:
     offshore: list[list[int]] = []
     for scene in scenes:
         assert scene.cover is not None
-        usable, truth = rule.allowed[0][rule.cover(scene.pixels[:, :], scene.labels, None)], scene.cover[:, :] == sea
+        usable = rule.allowed[0][rule.cover(scene.pixels[:, :], scene.labels, None)]
+        truth = scene.cover[:, :] == sea
         (offshore if truth.all() else coastal).append([(usable & truth).sum(), usable.sum(), truth.sum()])
-    (right, found, wanted), (kept, _, whole) = np.sum(coastal, 0), np.sum(offshore, 0)
+    right, found, wanted = np.sum(coastal, 0)
+    kept, _, whole = np.sum(offshore, 0)
     return {
         "coast: share of usable ground that is sea": (right / found, len(coastal)),
         "coast: share of sea kept": (right / wanted, len(coastal)),
@@ -81,7 +85,8 @@ def usable_sea(data: Dataset, scenes: Sequence[Scene], sea: int) -> Measures:
 # %% ../../../nbs/study/benchmarks/masks.ipynb #d01c838d
 def measure_masks(folder: Path) -> list[dict[str, Any]]:
     """The rows of `masks.csv`, from a folder that holds `mstar/` and `ssdd/`."""
-    mstar, ssdd = load(folder / "mstar"), load(folder / "ssdd")
+    mstar = load(folder / "mstar")
+    ssdd = load(folder / "ssdd")
     ships = ssdd.splits["test"]
     measures = {
         "mstar": chip_outlines([scene for scene in mstar.splits["test"] if scene.chip]),

@@ -78,9 +78,11 @@ def _quality(scorer: Scorer, real: np.ndarray | None, windows: list[Sample], ima
 
 @torch.no_grad()
 def _rows(run: Run, scorer: Scorer, painter: Painter, count: int, scored: bool) -> list[dict[str, Any]]:
-    device, chosen = pick_device(run.params.device), samplers(run.params.sampling_steps)
+    device = pick_device(run.params.device)
+    chosen = samplers(run.params.sampling_steps)
     pairs = list(islice(object_windows(diffusion.originals(run), painter.scale), count))
-    layers, windows = torch.from_numpy(np.stack([pair[0] for pair in pairs])).to(device), [pair[1] for pair in pairs]
+    layers = torch.from_numpy(np.stack([pair[0] for pair in pairs])).to(device)
+    windows = [pair[1] for pair in pairs]
     for name in ("ours", "dpm-solver"):  # the first call at each precision prepares its kernels
         timed(run, painter, chosen[name], layers[:16])
     results = {name: timed(run, painter, sampler, layers) for name, sampler in chosen.items()}
@@ -98,5 +100,7 @@ def _rows(run: Run, scorer: Scorer, painter: Painter, count: int, scored: bool) 
 
 def rows(run: Run) -> list[dict[str, Any]]:
     """The rows of `speed.csv` for both sampling targets, on a small input and on `quality_images` windows."""
-    scorer, painter, large = Scorer(run), diffusion.trained(run), run.params.quality_images
+    scorer = Scorer(run)
+    painter = diffusion.trained(run)
+    large = run.params.quality_images
     return _rows(run, scorer, painter, min(16, large // 2), False) + _rows(run, scorer, painter, large, True)

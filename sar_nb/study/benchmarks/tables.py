@@ -24,7 +24,8 @@ def check_protocol(params: Params) -> None:
     if params.benchmark not in BENCHMARKS:
         raise InputError(f"Name the protocol with -p benchmark, as one of {', '.join(BENCHMARKS)}.")
     fixed = (Training, Protocol, Placement, Budget)
-    own, standard = params.only(*fixed), Params.of(profile="cpu", benchmark=params.benchmark).only(*fixed)
+    own = params.only(*fixed)
+    standard = Params.of(profile="cpu", benchmark=params.benchmark).only(*fixed)
     changed = sorted(name for name in own if own[name] != standard[name])
     changed += [*params.amounts, *(["recipe"] if "own" in params.arms else [])]
     if changed:

@@ -51,9 +51,10 @@ def add_streak(image: np.ndarray, paste: Paste, peak: float, traits: Traits, rng
     y = np.arange(rows.start, rows.stop, dtype="f")[:, None] - np.float32(glint_y)
     along = (x * cos + y * sin) / size
     across = (y * cos - x * sin) / rng.uniform(*HALF_WIDTH_PX)
-    shape = np.exp(-(across**2)) * np.maximum(1 - (along / REACH) ** 4, 0) / np.sqrt(1 + (FALL * along) ** 2)
+    shape = np.exp(-(across**2)) * np.maximum(1 - np.square((along / REACH) ** 2), 0) / np.sqrt(1 + (FALL * along) ** 2)
     near = image[rows, columns]
-    np.hypot(near, peak * shape * (1 + RIPPLE * noise(near.shape, SPECKLE_GRAIN_PX, rng)), out=near)
+    streak = peak * shape * (1 + RIPPLE * noise(near.shape, SPECKLE_GRAIN_PX, rng))
+    np.sqrt(near**2 + streak**2, out=near)
 
 # %% ../../../nbs/synthesis/transforms/sidelobes.ipynb #37063e72
 class Sidelobes(ImageTransform):
