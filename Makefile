@@ -46,15 +46,19 @@ docs: $(READY)
 bench: peers
 	.venv-peers/bin/python -m sar_nb bench speed $(if $(SAR_NB_DATA),"$$SAR_NB_DATA/mstar")
 	$(BIN)/sar-nb bench interfaces $(if $(SAR_NB_DATA),"$$SAR_NB_DATA/ssdd")
+	$(if $(SAR_NB_DATA),$(BIN)/sar-nb bench training "$$SAR_NB_DATA/ssdd" -p benchmark ssdd-47)
+	$(if $(SAR_NB_DATA),.venv-peers/bin/python -m sar_nb bench search "$$SAR_NB_DATA/ssdd" -p benchmark ssdd-47)
+	$(if $(SAR_NB_DATA),$(BIN)/sar-nb bench time-to-accuracy "$$SAR_NB_DATA/ssdd" -p benchmark ssdd-47)
 	$(if $(SAR_NB_DATA),$(BIN)/sar-nb bench sampling "$$SAR_NB_DATA/mstar" -p benchmark mstar-10)
 
-# albumentationsx is a peer and no dependency, so it gets an environment of its own on top of ours.
+# albumentationsx and sahi are peers and no dependencies, so they get an environment of their own on top of ours.
 peers: .venv-peers/.ready
 .venv-peers/.ready: $(READY)
 	$(BIN)/python -m venv --clear .venv-peers
 	$(BIN)/python -c "import site; print(f'import site; site.addsitedir({site.getsitepackages()[0]!r})')" \
 		> "$$(.venv-peers/bin/python -c 'import site; print(site.getsitepackages()[0])')/sar_nb.pth"
-	.venv-peers/bin/pip install -q albumentationsx==2.5.1
+	.venv-peers/bin/pip install -q albumentationsx==2.5.1 fire shapely
+	.venv-peers/bin/pip install -q --no-deps sahi==0.12.8  # it would bring a second OpenCV
 	touch $@
 
 # The lock is a list of constraints, so packages that only Linux needs are skipped elsewhere.

@@ -23,7 +23,8 @@ class Size(NamedTuple):
     bins: int  # a box's side lies up to this many strides, less one, from its place
 
 
-SLIM = Size((16, 32, 64, 96, 128), (0, 1, 2, 2, 1), 0.5, (48, 64, 96), 12)
+# Saved weights depend on these, so other sizes need a detector of another name.
+SLIM = Size((16, 32, 64, 96, 128), (0, 0, 1, 1, 1), 0.5, (32, 64, 96), 8)
 FULL = Size((16, 32, 64, 128, 192), (0, 1, 2, 2, 1), 1.0, (64, 96, 128), 16)
 
 

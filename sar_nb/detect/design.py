@@ -8,6 +8,7 @@ __all__ = ['Design', 'run_network']
 # %% ../../nbs/detect/design.ipynb #50d8e43a
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import cycle
 from pkgutil import resolve_name
 from typing import Any, Self
 
@@ -30,7 +31,8 @@ class Design:
     crop: int = 192
     full: bool = False
     votes: bool = False  # whether a box is the mean of those that it suppresses
-    flips: tuple[tuple[int, int], ...] = ()  # further looks at an image, each the signs of x and y
+    flips: tuple[tuple[int, int], ...] = ()  # the mirror images that the data allows, each the signs of x and y
+    zooms: tuple[float, ...] = ()  # other sizes that it has learnt
     offset: tuple[float, float] = (0.0, 0.0)  # where its labels sit on their objects, which a flip must keep
 
     @classmethod
@@ -39,9 +41,17 @@ class Design:
             "classes": tuple(saved["classes"]),
             "stretch": Stretch(**saved["stretch"]),
             "flips": tuple(map(tuple, saved.get("flips", ()))),
+            "zooms": tuple(saved.get("zooms", ())),
             "offset": tuple(saved.get("offset", cls.offset)),
         }
         return cls(**{**saved, **typed})
+
+    @property
+    def second_looks(self) -> list[tuple[float, tuple[int, int]]]:
+        """A zoom and a flip for each. Two looks that differ in both gain more than three that differ in the flip."""
+        if self.zooms:
+            return list(zip(self.zooms, cycle(self.flips or [(1, 1)])))
+        return [(1.0, signs) for signs in self.flips]
 
     @property
     def framing(self) -> Framing:

@@ -70,7 +70,7 @@ class Detector:
 
     def search(self, scenes: Sequence[Scene], options: Searching, least: float = DOUBTFUL) -> list[Found]:
         """The same for scenes that are first matched to the training images."""
-        design = self.design if options.flips else replace(self.design, flips=())
+        design = self.design if options.second_looks else replace(self.design, flips=(), zooms=())
         imagery = self.imagery or Imagery.usual(design.stretch)
         ready = [prepared(scene, design, imagery, options) for scene in scenes]
         subjects = [each.subject for each in ready]

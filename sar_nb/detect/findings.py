@@ -85,7 +85,7 @@ class Found(Detections):
         return write_features(list(self.features()), Path(path))
 
     def __repr__(self) -> str:
-        return f"<{len(self.boxes):,} objects in {self.scene.name}>"
+        return f"<{len(self.boxes):,} found in {self.scene.name}>"
 
     def _repr_png_(self) -> bytes:
         return views().found_png(self)

@@ -59,7 +59,7 @@ HELD_OUT_UNTIL = 0.5
 USUAL_THRESHOLD = 0.5
 USUAL_WEIGHT = 40  # in objects: a few can put the best F1 anywhere, so the usual threshold has a say too
 TIMED_UPDATES = 4
-SAVING_SECONDS = 1.5
+SAVING_SECONDS = 3.0
 BAR = "{desc}: {percentage:3.0f}%|{bar}| {postfix}"
 
 
@@ -99,8 +99,7 @@ class Fitting:
         return min(seconds)
 
     def _design(self) -> Design:
-        is_mirrored = "object_mirror" in self.early.recipe.parts
-        design = planned(self.division.whole, self.early.traits, self.given, is_mirrored)
+        design = planned(self.division.whole, self.early.traits, self.given, self.early.recipe.parts)
         if self.given.network != "auto":
             return design
         updates = self.clock.updates or (self.clock.seconds - self.clock.spent) / self._seconds_an_update(design)
@@ -120,12 +119,12 @@ class Fitting:
     def _searched_a_second(self, trainer: Trainer, design: Design) -> float:
         """The scene pixels that the detector should search in a second."""
         trained = trainer.step * BATCH * (design.crop / design.scale) ** 2 / (self.clock.spent - self.clock.set_up)
-        return trained * LOOKS_PER_UPDATE / (1 + len(design.flips))
+        return trained * LOOKS_PER_UPDATE / (1 + len(design.second_looks))
 
     def fit(self, folder: Path) -> Detector:
         """Train, with checkpoints in `folder`."""
         notes_file = folder / ".draft-notes.json"
-        notes = read_json(notes_file) if notes_file.exists() else {"design": asdict(self._design())}
+        notes: dict[str, Any] = read_json(notes_file) if notes_file.exists() else {"design": asdict(self._design())}
         write_json(notes_file, notes)
         design = Design.from_json(notes["design"])
         _, held_out, whole = self.division

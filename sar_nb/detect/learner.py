@@ -9,6 +9,7 @@ __all__ = ['WEIGHT_DECAY', 'MUON_SHARES', 'FEWEST_CHANNELS', 'Learner']
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
 from copy import deepcopy
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -19,7 +20,7 @@ from .muon import Muon
 from .replay import Replay
 
 # %% ../../nbs/detect/learner.ipynb #234e3815
-WEIGHT_DECAY = 0.05
+WEIGHT_DECAY = 0.1
 MUON_SHARES = 4
 FEWEST_CHANNELS = 16  # a kernel with fewer, in or out, is the first layer or an output
 
@@ -30,7 +31,7 @@ def _optimisers(weights: Sequence[Tensor], device: torch.device) -> list[torch.o
 
     rate = torch.zeros((), device=device)
     hidden = sorted(filter(is_hidden, weights), key=Tensor.numel)
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": [weight for weight in weights if weight.ndim > 2 and not is_hidden(weight)]},
         {"params": [weight for weight in weights if weight.ndim <= 2], "weight_decay": 0.0},
     ]

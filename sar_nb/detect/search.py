@@ -136,8 +136,9 @@ def _voted(kept: Candidates, looks: Sequence[Candidates], voters: Candidates) ->
         boxes.append(torch.where(total > 0, weights @ voters.boxes / total, own))
         by_look = support.split([len(each.scores) for each in looks], dim=1)
         scores.append(sum((part.amax(1) for part in by_look if part.numel()), torch.zeros_like(score)) / len(looks))
-    ranked, order = torch.cat(scores).sort(descending=True, stable=True)
-    return Candidates(torch.cat(boxes)[order], ranked, kept.labels[order])
+    voted = Candidates(torch.cat(boxes), torch.cat(scores), kept.labels)
+    distinct = batched_nms(*voted, VOTING_NMS_IOU)  # two boxes may have moved onto one object
+    return Candidates(*(column[distinct] for column in voted))
 
 
 def fused(looks: Sequence[Candidates], votes: bool) -> Detections:
@@ -163,16 +164,27 @@ class Search:
     design: Design
     least: float
 
+    def _second_look(
+        self, greys: Sequence[np.ndarray], zoom: float, signs: tuple[int, int], least: float
+    ) -> Iterator[Candidates]:
+        """The candidates in zoomed and flipped images, as they lie in the images themselves."""
+        shape = greys[0].shape
+        size = [max(round(zoom * side), 1) for side in shape[::-1]]
+        method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR
+        changed = [cv2.resize(grey, size, interpolation=method)[:: signs[1], :: signs[0]] for grey in greys]
+        factors = np.tile(np.divide(size, shape[::-1]), 2).astype(np.float32)
+        for found in look(self.network, changed, least):
+            boxes = flipped_boxes(found.boxes.numpy() / factors, signs, shape, self.design)
+            yield found._replace(boxes=torch.from_numpy(boxes))
+
     def _batch(self, tiles: Sequence[Tile]) -> list[Detections]:
         greys = [tile.grey for tile in tiles if tile.grey is not None]
         least = min(self.least, LEAST_VOTE) if self.design.votes else self.least
         looks = [[first] for first in look(self.network, greys, least)]
         promising = [number for number, (first,) in enumerate(looks) if (first.scores >= LIKELY).any()]
-        for signs in self.design.flips if promising else ():
-            flipped = [greys[number][:: signs[1], :: signs[0]] for number in promising]
-            for number, found in zip(promising, look(self.network, flipped, least)):
-                boxes = flipped_boxes(found.boxes.numpy(), signs, greys[number].shape, self.design)
-                looks[number].append(found._replace(boxes=torch.from_numpy(boxes)))
+        for zoom, signs in self.design.second_looks if promising else ():
+            for number, found in zip(promising, self._second_look([greys[k] for k in promising], zoom, signs, least)):
+                looks[number].append(found)
         return [fused(own, self.design.votes).above(self.least) for own in looks]
 
     def __call__(self, subjects: Iterable[Subject], searched: Callable[[int], object] = int) -> list[Detections]:

@@ -40,6 +40,6 @@ class Searching(Group):
     gain: float = parameter(0.0, "Multiply the amplitudes by this; 0 matches them to the training images.", ge=0)
     zoom: float = parameter(0.0, "Enlarge the scene by this; 0 matches the pixel spacings, if known.", ge=0)
     spacing: float = parameter(0.0, "The scene's metres between pixels, if its file does not say.", ge=0)
-    flips: bool = parameter(True, "Look again at flipped tiles, if the detector does. It is slower, and more exact.")
+    second_looks: bool = parameter(True, "Look again, flipped and zoomed, at what may be an object. It is more exact.")
     unit: Literal["auto", "amplitude", "power", "db"] = parameter("auto", "What the pixel values measure.")
     band: int = parameter(0, "The band to read, counted from 1; 0 takes the mean power of all bands.", ge=0)

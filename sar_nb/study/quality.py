@@ -14,6 +14,7 @@ from ..core.fields import names_of
 from ..core.files import read_json, write_json
 from ..core.progress import progress
 from ..core.sequences import Samples
+from ..core.tables import write_table
 from ..core.types import Sample
 from ..core.windows import in_windows
 from ..generate.repainting import store_repainted
@@ -28,7 +29,7 @@ from .stage import Stage
 from .stages import backgrounds, cleaning, diffusion
 from .stages.rivals import rival, rival_stage
 from .stages.sources import library_of
-from .tables import record, write_table
+from .tables import record
 from ..synthesis.constraints import semantic_layout
 
 # %% ../../nbs/07_quality.ipynb #f32a0dd4

@@ -68,6 +68,11 @@ def _spots(cutout: Cutout, shape: tuple[int, ...], rng: np.random.Generator) -> 
     return (rng.random((TRIES, 2)) * (slack + 2 * reach) - reach).astype(int)
 
 
+def _in_frame(places: np.ndarray, side: int) -> np.ndarray:
+    """Rows or columns of the image as those of the framed map."""
+    return (places + 1).clip(0, side + 1)
+
+
 def free_places(canvas: OccupancyMap, cutout: Cutout, rng: np.random.Generator) -> Iterator[tuple[int, int]]:
     """Free places for the footprint's corner."""
     left, top, across, down = cutout.extent
@@ -76,8 +81,8 @@ def free_places(canvas: OccupancyMap, cutout: Cutout, rng: np.random.Generator) 
 
     step = math.isqrt(across * down) // PROBES_A_SIDE + 1
     rows, columns = cutout.footprint[top : top + down : step, left : left + across : step].nonzero()
-    rows = np.minimum(np.maximum(spots[:, 1:] + (rows * step + 1), 0), height + 1)
-    columns = np.minimum(np.maximum(spots[:, :1] + (columns * step + 1), 0), width + 1)
+    rows = _in_frame(spots[:, 1:] + rows * step, height)
+    columns = _in_frame(spots[:, :1] + columns * step, width)
     blocked = canvas.framed.take(rows * (width + 2) + columns).sum(1)
     allowance = (1 - canvas.library.placement.occupancy) * rows.shape[1]
 

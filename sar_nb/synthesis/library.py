@@ -10,6 +10,7 @@ __all__ = ['GLOW_PX', 'NEAR_PX', 'RIDGE', 'GREATEST_CONTRAST', 'CACHED_PIXELS', 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from statistics import fmean
 from typing import Any
 
 import cv2
@@ -197,7 +198,9 @@ class Library:
 
     @cached_property
     def _prepared(self) -> Callable[[Scene, Window], list[Background]]:
-        @lru_cache(int(CACHED_PIXELS / np.mean([tile.width * tile.height for _, tile, _ in self._places])))
+        tile_pixels = fmean(tile.width * tile.height for _, tile, _ in self._places)
+
+        @lru_cache(int(CACHED_PIXELS / tile_pixels))
         def backgrounds(scene: Scene, tile: Window) -> list[Background]:
             whole = prepare(scene, tile, self.objects)
             windows = cover_with(whole.pixels.shape, self.placement.size)

@@ -67,7 +67,8 @@ class Blended(Placer):
 
     def fill(self, background: Background, library: Library, vary: Vary, rng: np.random.Generator) -> Sample:
         canvas = OccupancyMap(background, library)
-        count = min(math.ceil(rng.uniform(0.5, 1) * self.most_on(background)), library.placement.max_objects)
+        share = rng.uniform(0.5, 1)
+        count = min(math.ceil(share * self.most_on(background)), library.placement.max_objects)
         failures = 0
         for cutout in library.objects.draw(rng, count):
             look = vary(cutout, rng)

@@ -23,6 +23,7 @@ from sar_nb.core.types import Dataset, Label, Scene
 from sar_nb.detect import timed_training
 from sar_nb.detect.design import Design
 from sar_nb.detect.timed_training import Clock
+from sar_nb.synthesis import feeds
 
 SMALL = {"crop": 64, "scale": 1, "device": "cpu"}
 
@@ -50,6 +51,14 @@ def test_every_label_is_learnt_from_but_a_given_test_split(tmp_path):
     train, val, _ = ({scene.digest for scene in scenes} for scenes in data.splits.values())
     assert division_of(data) == [train, val, train | val]
     assert division_of(data, shots=3)[2] < train
+
+
+def test_the_held_out_images_are_drawn_only_in_the_end(tmp_path, monkeypatch):
+    drawn, admit = [], feeds.admit
+    monkeypatch.setattr(feeds, "admit", lambda sample, *more: drawn.append(sample.sources) or admit(sample, *more))
+    sar_nb.train(ships(tmp_path, 3, ("train", "val")), updates=2, workers=1, network="slim", **SMALL)
+    has_val = [any("val" in name for name in sources) for sources in drawn]
+    assert not any(has_val[:14]) and any(has_val)
 
 
 def test_a_test_folder_that_repeats_training_images_takes_them_out(tmp_path):
@@ -192,7 +201,7 @@ def test_stock_ultralytics_predicts_with_the_checkpoint_and_trains_on(model, tmp
     assert main(["export", str(model / "model"), "--out", str(tmp_path / "ships.pt")]) == 0
     in_stock_ultralytics(WITHOUT_US, tmp_path)
     name, boxes = json.loads((tmp_path / "found.json").read_text())
-    ours = sar_nb.Detector.load(model / "model").detect(tmp_path / "data/images/test/test0.png", flips=False)
+    ours = sar_nb.Detector.load(model / "model").detect(tmp_path / "data/images/test/test0.png", second_looks=False)
     assert name == "ship" and np.allclose(boxes[0], ours.boxes[0], atol=1.5)
     assert json.loads((tmp_path / "after.json").read_text()) > 0.8
 

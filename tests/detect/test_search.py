@@ -7,6 +7,7 @@ import pandas as pd
 import pyogrio
 import pytest
 import rasterio
+import torch
 from blobs import blob_detector, sea_with
 from files import put, put_tiff
 from hypothesis import given, settings
@@ -19,6 +20,7 @@ from rasterio.warp import transform_geom
 import sar_nb
 from sar_nb.app.detecting import detect_into
 from sar_nb.detect.matching import Imagery
+from sar_nb.detect.search import Candidates, fused
 from sar_nb.detect.settings import Searching
 
 SHIPS = [(40, 30, 80, 42), (150, 100, 162, 160)]
@@ -36,11 +38,17 @@ def test_an_object_of_any_size_on_a_seam_is_found_once_and_whole(x, y, width, he
     assert same(blob_detector().detect(sea_with([box], (1800, 1800))), [box])
 
 
-@pytest.mark.parametrize("scale", [1.0, 0.5, 2.0])
-def test_flipped_looks_agree_with_the_first(scale):
-    detector = blob_detector(scale=scale, votes=True, flips=((-1, 1), (1, -1), (-1, -1)))
+@pytest.mark.parametrize(("scale", "zooms"), [(1.0, ()), (0.5, ()), (2.0, (1.25, 0.7))])
+def test_second_looks_agree_with_the_first(scale, zooms):
+    detector = blob_detector(scale=scale, zooms=zooms, votes=True, flips=((-1, 1), (1, -1), (-1, -1)))
     found = detector.detect(sea_with(SHIPS))
     assert same(found, SHIPS, 0.6) and found.scores.min() > 0.99
+
+
+def test_votes_that_move_two_boxes_onto_one_object_leave_one():
+    boxes = torch.tensor([[0.0, 0, 10, 20], [0, 0, 10, 32], [0, 0, 10, 45]])
+    found = fused([Candidates(boxes, torch.tensor([0.9, 0.89, 0.1]), torch.zeros(3, dtype=int))], votes=True)
+    assert len(found.boxes) == 1
 
 
 def test_a_flipped_look_keeps_the_labels_offset():
@@ -110,6 +118,13 @@ def test_gdal_puts_the_polygons_on_the_objects(place, suffix, tmp_path):
         inside = rasterize(polygons, warped.shape, transform=warped.transform) > 0
         bright = warped.read(1) > 150
     assert (inside & bright).sum() > 0.9 * (inside | bright).sum()
+
+
+def test_a_boxs_corner_is_a_pixels_corner(tmp_path):
+    grid = rasterio.Affine(0.001, 0, 8, 0, -0.001, 54)
+    scene = put_tiff(tmp_path, "scene.tif", sea_with(SHIPS[:1]), crs="EPSG:4326", transform=grid)
+    (feature,) = blob_detector().detect(scene).features()
+    assert feature.polygon[0].tolist() == pytest.approx([8.04, 53.97], abs=1e-7)
 
 
 def test_a_ship_on_the_date_line_keeps_its_size(tmp_path):

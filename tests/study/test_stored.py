@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import sar_nb
+from sar_nb.detect.compact import Compact
 from sar_nb.detect.design import Design
 from sar_nb.detect.training import save_tensors
 from sar_nb.study.run import Run
@@ -29,3 +30,8 @@ def test_weights_keep_their_names_and_shapes(name):
     weights = Design(name, ("ship",)).network(torch.device("cpu")).state_dict()
     layout = sorted((key, tuple(value.shape)) for key, value in weights.items())
     assert hashlib.sha256(repr(layout).encode()).hexdigest()[:12] == LAYOUTS[name]
+
+
+@pytest.mark.parametrize(("full", "weights"), [(False, 714_459), (True, 2_494_147)])
+def test_the_compact_network_keeps_the_shape_of_saved_weights(full, weights):
+    assert sum(weight.numel() for weight in Compact(1, full).parameters()) == weights

@@ -46,7 +46,7 @@ def close_up(axes: Axes, found: Found, box: Box, title: str, labels: Sequence[La
     for each in found.boxes[near]:
         _outline(axes, each - corner, FOUND_COLOUR)
     for label in labels:
-        _outline(axes, label.box - corner, LABEL_COLOUR, "--")
+        _outline(axes, label.moved(-columns.start, -rows.start).box, LABEL_COLOUR, "--")
 
 
 def show_mistakes(scores: Scores, mistakes: Sequence[Mistake], with_scores: bool) -> Figure:
@@ -83,11 +83,11 @@ def show_found(found: Found) -> Figure:
     grid = figure.add_gridspec(2, CLOSE_UPS, height_ratios=(tall, 1.4 if count else 1e-3))
     axes = figure.add_subplot(grid[0, :])
     axes.imshow(overview(found.scene), cmap="gray", vmin=0, vmax=255, extent=(0, width, height, 0))
-    axes.set_title(f"{len(found.boxes):,} objects in {found.scene.name}", fontsize=10, parse_math=False)
+    axes.set_title(f"{len(found.boxes):,} found in {found.scene.name}", fontsize=10, parse_math=False)
     axes.set_axis_off()
     if is_large:
         centres = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2
-        axes.scatter(*centres.T, s=60, facecolors="none", edgecolors=FOUND_COLOUR, linewidths=0.8)
+        axes.scatter(centres[:, 0], centres[:, 1], s=60, facecolors="none", edgecolors=FOUND_COLOUR, linewidths=0.8)
     for number, (box, score, label) in enumerate(zip(*found)):
         title = f"{found.classes[label]} {score:.2f}"
         if not is_large:
