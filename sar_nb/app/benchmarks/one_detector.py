@@ -130,7 +130,7 @@ def mosaic(data: Dataset, cells: int, path: Path) -> list[Label]:
         tiff.write(image, 1)
     return labels
 
-# %% ../../../nbs/app/benchmarks/one_detector.ipynb #7e6fd77d
+# %% ../../../nbs/app/benchmarks/one_detector.ipynb #bd627df0
 SLICE_PX = 640  # in the network's pixels
 
 
@@ -166,14 +166,14 @@ def search_rows(run: Run) -> Iterator[Row]:
         theirs = _sahi(detector, detector.export(Path(scratch, "ours.pt")))
         for cells in MOSAIC_CELLS.values():
             truth = [mosaic(data, cells, scene)]
-            searches: list[Callable[[Path], Detections]] = [theirs, partial(detector.detect, threshold=DOUBTFUL)]
-            (their_seconds, their_ap), (seconds, ap) = (
-                _timed(search, scene, truth, len(data.classes)) for search in searches
-            )
+            their_seconds, their_ap = _timed(theirs, scene, truth, len(data.classes))
             given = f"a mosaic of {cells**2 * CELL[0] * CELL[1] / 1e6:.0f} megapixels of {data.root and data.root.name}"
-            yield row("search", given, seconds, "sahi", their_seconds) | {"AP": ap, "peer_AP": their_ap}
+            for task, second_looks in (("search", False), ("search-with-second-looks", True)):
+                ours = partial(detector.detect, threshold=DOUBTFUL, second_looks=second_looks)
+                seconds, ap = _timed(ours, scene, truth, len(data.classes))
+                yield row(task, given, seconds, "sahi", their_seconds) | {"AP": ap, "peer_AP": their_ap}
             command = ("detect", run.path / f"model-{MINUTES[-1]}-0", scene, "--out", "ships.geojson")
-            yield row("search", given, cold(*CLI, *command), interface="cli")
+            yield row("search-with-second-looks", given, cold(*CLI, *command), interface="cli")
 
 
 def _timed(
