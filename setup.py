@@ -32,5 +32,6 @@ setup(
     extras_require={extra: settings[f"{extra}_requirements"].strip().splitlines() for extra in ("ray", "dev")},
     entry_points={"console_scripts": settings["console_scripts"].split()},
     packages=find_packages(include=["sar_nb*"]),
+    package_data={"sar_nb": ["lists/*.txt"]},
     cmdclass={"build_py": BuildWithHandbook},
 )

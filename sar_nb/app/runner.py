@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['OUR_ERRORS', 'own_kernel', 'parameters_of', 'execute', 'run_chapters', 'run_handbook']
 
-# %% ../../nbs/app/runner.ipynb #3dc378d0
+# %% ../../nbs/app/runner.ipynb #037f1d74
 import logging
 import os
 import sys
@@ -27,6 +27,7 @@ from .survey import briefly
 from ..core.errors import Diverged, InputError
 from ..core.files import digest, write_json
 from ..core.workers import check_cluster
+from ..io.saving import check_export
 from ..study.needs import needed_chapters
 from ..study.params import Params
 from ..study.protocol import study_of
@@ -96,7 +97,7 @@ def run_chapters(run: Run) -> None:
                 stamp.write_text(key)
                 print(f"      took {time.perf_counter() - began:.0f} s", file=sys.stderr)
 
-# %% ../../nbs/app/runner.ipynb #16638349
+# %% ../../nbs/app/runner.ipynb #e11aaed6
 def _check_synthesis(run: Run) -> None:
     library = replace(study_of(run).library)  # a copy, whose cut-outs are freed for the chapters
     library.background(0)
@@ -107,6 +108,7 @@ def _check_synthesis(run: Run) -> None:
 def run_handbook(run: Run) -> None:
     """Run every chapter, and write `report.html`."""
     check_cluster(run.params)
+    check_export(run.params.format, run.params.pixels)
     _check_synthesis(run)
     with working_on(run):
         run_chapters(run)

@@ -5,17 +5,20 @@
 # %% auto #0
 __all__ = ['progress', 'note_steps', 'steps_taken', 'watching']
 
-# %% ../../nbs/core/progress.ipynb #ce7d6475
+# %% ../../nbs/core/progress.ipynb #f266b5d7
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from threading import Event, Thread
+from threading import Event, RLock, Thread
 from typing import Any
 
 from tqdm import tqdm
 
-# %% ../../nbs/core/progress.ipynb #6490fed4
+# %% ../../nbs/core/progress.ipynb #4dd03844
+tqdm.set_lock(RLock())  # its own lock is a semaphore, which Python reports as leaked when a kernel ends
+
+
 def progress(items: Iterable[Any] | None, title: str, **options: Any) -> tqdm[Any]:
     """A tqdm bar over `items`. The environment variable `SAR_NB_QUIET` hides it."""
     quiet = bool(os.environ.get("SAR_NB_QUIET"))

@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['Samples', 'measured', 'seeded_rng']
 
-# %% ../../nbs/core/sequences.ipynb #c9f4e3fe
+# %% ../../nbs/core/sequences.ipynb #ca8e77d1
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import overload
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from .types import Dataset, Sample, Scene, views
 
-# %% ../../nbs/core/sequences.ipynb #c300da6f
+# %% ../../nbs/core/sequences.ipynb #62d9b2b3
 @dataclass(frozen=True, eq=False)
 class Samples(Sequence[Sample]):
     """The samples `make(i)` for `i` in `indices`, with the data that they are made from."""
@@ -24,6 +24,7 @@ class Samples(Sequence[Sample]):
     make: Callable[[int], Sample]
     indices: Sequence[int]
     period: int = 0  # samples this far apart share a background, which a writer can use; 0 if none do
+    side: int = 0  # the longest that a sample may have, to which an export cuts large originals; 0 for none
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -38,7 +39,7 @@ class Samples(Sequence[Sample]):
     def __getitem__(self, index: slice) -> Samples: ...
     def __getitem__(self, index: int | slice) -> Sample | Samples:
         if isinstance(index, slice):
-            return Samples(self.data, self.make, self.indices[index], self.period)
+            return replace(self, indices=self.indices[index])
         return self.make(self.indices[index])
 
     def __repr__(self) -> str:
@@ -48,7 +49,7 @@ class Samples(Sequence[Sample]):
         return views().samples_png(self)
 
     def __add__(self, other: Sequence[Sample]) -> Samples:
-        return Samples(self.data, partial(_either, self, other), range(len(self) + len(other)))
+        return Samples(self.data, partial(_either, self, other), range(len(self) + len(other)), side=self.side)
 
 
 def _either(first: Sequence[Sample], second: Sequence[Sample], index: int) -> Sample:

@@ -55,7 +55,7 @@ class Stretch:
         """The amplitudes that grey levels from 0 to 255 stand for."""
         return (self.white * (grey.astype(np.float32) / 255) ** (1 / self.gamma)).astype(np.float32)
 
-# %% ../../nbs/core/types.ipynb #c300da6f
+# %% ../../nbs/core/types.ipynb #cfff0a9d
 @dataclass(frozen=True, eq=False)
 class Label:
     """One object in an image. A `crowd` label marks a region of objects that are not told apart."""
@@ -66,6 +66,7 @@ class Label:
     rotated: np.ndarray | None = None  # the four corners of the rotated box, (4, 2)
     crowd: bool = False
     estimated: bool = False  # the outline is ours, for pasting, and no part of what the data says
+    difficult: bool = False  # as VOC and DOTA mark it; it is kept for exports, and changes no score
 
     def moved(self, dx: float, dy: float, scale: float = 1.0) -> Label:
         """The label scaled about the origin, then shifted."""
@@ -78,6 +79,7 @@ class Label:
             None if self.rotated is None else self.rotated * scale + shift,
             self.crowd,
             self.estimated,
+            self.difficult,
         )
 
     def clipped(self, height: int, width: int) -> Label | None:

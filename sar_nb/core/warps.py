@@ -38,7 +38,7 @@ def warp_image(
     border = cv2.BORDER_REPLICATE if fill is None else cv2.BORDER_CONSTANT
     return cv2.warpAffine(image, centred, (width, height), flags=method, borderMode=border, borderValue=(fill or 0,))
 
-# %% ../../nbs/core/warps.ipynb #e3aca35a
+# %% ../../nbs/core/warps.ipynb #f6a2c930
 def warp_label(label: Label, warp: np.ndarray) -> Label:
     x0, y0, x1, y1 = label.box
     corners, outline, rotated = (
@@ -49,4 +49,4 @@ def warp_label(label: Label, warp: np.ndarray) -> Label:
     hull = np.asarray(corners if upright or outline is None else outline)
     x0, y0 = hull.min(0).tolist()
     x1, y1 = hull.max(0).tolist()
-    return Label(label.category, (x0, y0, x1, y1), outline, rotated, label.crowd, label.estimated)
+    return Label(label.category, (x0, y0, x1, y1), outline, rotated, label.crowd, label.estimated, label.difficult)

@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['within_budget']
 
-# %% ../../nbs/io/budget.ipynb #450440dd
+# %% ../../nbs/io/budget.ipynb #c2aeacc4
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import sar_nb
 from ..core.errors import InputError
 from ..core.files import digest
 from ..core.types import Dataset, Scene
@@ -20,9 +21,10 @@ from .limits import MAX_LIST_BYTES, blame, read_bytes
 from .lists import Finder, list_lines
 from .settings import Budget
 
-# %% ../../nbs/io/budget.ipynb #e6e8b854
+# %% ../../nbs/io/budget.ipynb #bb10df9d
 def _listed(data: Dataset, given: str) -> set[str]:
-    path = data.root / given if data.root and (data.root / given).exists() else Path(given)
+    homes = [data.root or Path(), Path(), Path(sar_nb.__file__).parent]
+    path = next((home / given for home in homes if (home / given).is_file()), Path(given))
     with blame(f"{path} (the parameter `label_list`)"):
         lines = list_lines(read_bytes(path, MAX_LIST_BYTES).decode("utf-8-sig"))
     splits = {scene.name: split for split in ("test", "val", "train") for scene in data.splits[split]}

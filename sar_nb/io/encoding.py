@@ -22,14 +22,14 @@ from .imagery import ImageFile
 from .levels import chip_gain
 from .pixel_files import strips
 
-# %% ../../nbs/io/encoding.ipynb #46fb6c07
+# %% ../../nbs/io/encoding.ipynb #bd01c783
 MAX_PNG_PIXELS = 2**25
 _PNG = (
     *(cv2.IMWRITE_PNG_COMPRESSION, 1),
     *(cv2.IMWRITE_PNG_STRATEGY, cv2.IMWRITE_PNG_STRATEGY_HUFFMAN_ONLY),
     *(cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_SUB),
 )
-_SUFFIXES = {"png": (".png",), "jpeg": (".jpg", ".jpeg"), "bmp": (".bmp",), "tiff": (".tif", ".tiff")}
+_SUFFIXES = {"png": (".png",), "jpeg": (".jpg", ".jpeg"), "bmp": (".bmp",)}
 
 # %% ../../nbs/io/encoding.ipynb #2d4a0fc9
 def _is_whole(scene: Scene) -> bool:
@@ -48,7 +48,7 @@ def _sixteen_bits(data: Dataset) -> Stretch | None:
         return None
     return Stretch(max(16 * data.stretch.white, *(4 * scene.meta.get("peak", 0) for scene in grounds)), 0.5)
 
-# %% ../../nbs/io/encoding.ipynb #70a61714
+# %% ../../nbs/io/encoding.ipynb #f5c8adb9
 def _stored(amplitude: np.ndarray, dtype: str, stretch: Stretch | None) -> np.ndarray:
     """The values to write. No-data is NaN in floats, and 0 in whole numbers."""
     if dtype == "float32":
@@ -61,13 +61,14 @@ def _stored(amplitude: np.ndarray, dtype: str, stretch: Stretch | None) -> np.nd
 
 def _copied(pixels: Raster, gain: float, dtype: str, stretch: Stretch | None) -> Path | None:
     """The file behind `pixels`, if its bytes are already what would be written."""
-    if not isinstance(pixels, ImageFile) or gain != 1 or pixels.band or pixels.rescale or pixels.unit != "amplitude":
+    if not isinstance(pixels, ImageFile) or not pixels.is_plain:
         return None
     file = pixels.file
-    named = file.path.suffix.lower() in _SUFFIXES.get(file.kind, ())
-    return file.path if named and (file.dtype, pixels.encoding) == (dtype, stretch) else None
+    is_unchanged = gain == 1 and not pixels.rescale and pixels.unit == "amplitude"
+    named = file.path.suffix.lower() in _SUFFIXES[file.kind]
+    return file.path if is_unchanged and named and (file.dtype, pixels.encoding) == (dtype, stretch) else None
 
-# %% ../../nbs/io/encoding.ipynb #faab6d7a
+# %% ../../nbs/io/encoding.ipynb #78cec316
 @dataclass(frozen=True)
 class Encoding:
     """How an export stores amplitude. Without a `stretch`, the stored value is the amplitude."""
@@ -103,7 +104,7 @@ class Encoding:
 
         if source := _copied(pixels, gain, self.dtype, self.stretch):
             source.copy(path)
-        elif path.suffix == ".png":
+        elif self.suffix(pixels, gain) == ".png":
             path.write_bytes(cv2.imencode(".png", stored(np.s_[:, :]), _PNG)[1].data)
         else:
             _write_tiff(path, pixels.shape, self.dtype, map(stored, strips(pixels.shape)))

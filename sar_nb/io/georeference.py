@@ -37,7 +37,7 @@ def in_metres(places: np.ndarray) -> np.ndarray:
     steps = np.column_stack([unwrapped(places[:, 0]), places[:, 1]]) - places[0]
     return np.radians(steps) * (east, north)
 
-# %% ../../nbs/io/georeference.ipynb #09baf3bd
+# %% ../../nbs/io/georeference.ipynb #6bbc3b98
 MOST_SPLINE_POINTS = 2000  # beyond these a spline is slow to fit, and they are thinned
 
 
@@ -48,18 +48,33 @@ class Georeference:
     gcps: Sequence[Any]
     shape: tuple[int, int]
 
-    def _in_own_crs(self, points: np.ndarray) -> tuple[Any, Any]:
+    @cached_property
+    def _transformer(self) -> Any:
+        """Between pixels and the scene's own coordinate system."""
         from rasterio.control import GroundControlPoint
         from rasterio.transform import AffineTransformer, GCPTransformer
 
         if self.transform is not None:
-            return AffineTransformer(self.transform).xy(points[:, 1], points[:, 0], offset="ul")
+            return AffineTransformer(self.transform)
         gcps = self.gcps[:: len(self.gcps) // MOST_SPLINE_POINTS + 1]
         xs = np.array([gcp.x for gcp in gcps])
         xs = unwrapped(xs) if self.crs.is_geographic else xs
-        gcps = [GroundControlPoint(gcp.row, gcp.col, x, gcp.y) for gcp, x in zip(gcps, xs.tolist())]
-        with GCPTransformer(gcps, tps=True) as spline:
-            return spline.xy(points[:, 1], points[:, 0], offset="ul")
+        return GCPTransformer(
+            [GroundControlPoint(gcp.row, gcp.col, x, gcp.y) for gcp, x in zip(gcps, xs.tolist())], tps=True
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_transformer"}
+
+    def pixels(self, places: np.ndarray) -> np.ndarray:
+        """The x, y along pixel edges of longitudes and latitudes, (n, 2)."""
+        from rasterio.warp import transform
+
+        xs, ys = transform("EPSG:4326", self.crs, *places.T)
+        if self.crs.is_geographic:
+            xs = unwrapped(np.array([self._transformer.xy(0, 0)[0], *xs]))[1:]
+        rows, columns = self._transformer.rowcol(xs, ys, op=np.positive)
+        return np.column_stack([columns, rows]).round(3)
 
     def lonlat(self, points: np.ndarray) -> np.ndarray:
         """The longitude and latitude of places given as x, y along pixel edges, (..., 2)."""
@@ -67,7 +82,8 @@ class Georeference:
 
         if not points.size:
             return points.astype(float)
-        xs, ys = self._in_own_crs(points.reshape(-1, 2).astype(float))
+        columns, rows = points.reshape(-1, 2).astype(float).T
+        xs, ys = self._transformer.xy(rows, columns, offset="ul")
         longitudes, latitudes = transform(self.crs, "EPSG:4326", xs, ys)
         return np.column_stack([(np.array(longitudes) + 180) % 360 - 180, latitudes]).reshape(points.shape)
 

@@ -14,7 +14,7 @@ from ..core.errors import InputError
 from .archive import Archive, stem
 from .limits import MAX_LIST_BYTES
 
-# %% ../../nbs/io/lists.ipynb #87691470
+# %% ../../nbs/io/lists.ipynb #5b8bd8ea
 def _parts(text: str) -> list[str]:
     return [
         part
@@ -51,10 +51,13 @@ class Finder:
             raise InputError(f"{place}: {text!r} could be {found[0]} or {found[1]}. Give its folder and extension.")
         return found[0] if found else None
 
-    def listed(self, archive: Archive, name: str) -> list[str]:
+    def listed(self, archive: Archive, name: str, split: str) -> list[str]:
         """The images in a split's list. Lines that name none are noted."""
         lines = list_lines(archive.text(name, MAX_LIST_BYTES))
-        found = {text: self.one(text, f"{archive.root / name}, line {number}") for number, text in lines}
+        found = {}
+        for number, text in lines:
+            in_split = [image for image in self.find(text) if archive.split_of(image) == split]
+            found[text] = in_split[0] if in_split else self.one(text, f"{archive.root / name}, line {number}")
         for text in (text for text, image in found.items() if not image):
             archive.note(f"Images listed in {name} but not found", text)
         if lines and not any(found.values()):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['read_folder']
 
-# %% ../../nbs/io/loading.ipynb #4320a896
+# %% ../../nbs/io/loading.ipynb #31addbbd
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -23,8 +23,9 @@ from . import limits
 from .archive import Archive, Entry, Listing, folders, pair, stem
 from .depths import on_one_scale
 from .formats import chips
-from .formats.format import format_named
-from .formats.registry import FORMATS
+from .formats.format import reader_named
+from .formats.registry import FORMATS, READ_ONLY
+from .given_splits import with_given_splits
 from .legends import find_legend
 from .levels import fit_stretch
 from .limits import blame
@@ -35,13 +36,18 @@ from .scenes import Draft, Outliner, read_entry
 from .settings import Reading
 from .splitting import split_by_source, without_leaks
 
-# %% ../../nbs/io/loading.ipynb #98df2558
+# %% ../../nbs/io/loading.ipynb #eea505ef
+def _labels(archive: Archive, name: str) -> Listing:
+    return with_given_splits(archive, reader_named(name).read(archive))
+
+
 def _recognised(archive: Archive) -> Listing:
-    readers = {format_named(name).read: name for name in reversed(FORMATS)}  # YOLO's two kinds have one
-    found = [name for name in FORMATS if name in readers.values() and format_named(name).label_files(archive)]
+    names = [*FORMATS, *READ_ONLY]
+    readers = {reader_named(name).read: name for name in reversed(names)}  # YOLO's two kinds have one
+    found = [name for name in names if name in readers.values() and reader_named(name).label_files(archive)]
     for other in found[1:]:
         archive.note(f"Labels in other formats than {found[0]}, not read; `labels_from` chooses", other)
-    return chips.beside(archive, format_named(found[0]).read(archive)) if found else chips.read(archive)
+    return chips.beside(archive, _labels(archive, found[0])) if found else chips.read(archive)
 
 
 def _listing(archive: Archive, chosen: str) -> Listing:
@@ -49,19 +55,19 @@ def _listing(archive: Archive, chosen: str) -> Listing:
         listing = _recognised(archive)
     elif chosen == "chips":
         listing = chips.read(archive)
-    elif format_named(chosen).label_files(archive):
-        listing = format_named(chosen).read(archive)
+    elif reader_named(chosen).label_files(archive):
+        listing = _labels(archive, chosen)
     else:
         raise InputError(f"{archive.root}: it has no {chosen} labels, and the parameter `labels_from` is {chosen}.")
     if not listing.entries:
-        layouts = "It should hold a VOC, COCO, YOLO or DOTA data set, or the folders chips/ and scenes/"
+        layouts = "It should hold VOC, COCO, YOLO, DOTA, CVAT, LabelMe or map labels, or the folders chips/ and scenes/"
         raise InputError(
             f"{archive.root}: no labelled images were found among its {len(archive.files):,} files. "
             f"{'. '.join(archive.problems()) or layouts}."
         )
     return listing
 
-# %% ../../nbs/io/loading.ipynb #faab6d7a
+# %% ../../nbs/io/loading.ipynb #68e96b86
 def _with_unlabelled(archive: Archive, listing: Listing, missing_labels: str) -> Listing:
     entries = list(listing.entries)
     if missing_labels == "background":
@@ -69,7 +75,7 @@ def _with_unlabelled(archive: Archive, listing: Listing, missing_labels: str) ->
             archive.note("Images without a label file, read as backgrounds", name)
         entries = [replace(entry, marks=entry.marks or ()) for entry in entries]
     homes = {tuple(folders(entry.image)) for entry in entries}
-    label_stems = {stem(name) for name in archive.ending(".txt", ".xml")}
+    label_stems = {stem(name) for name in archive.ending(".txt", ".xml", ".json")}
     for name in sorted(set(archive.images) - {entry.image for entry in entries}):
         belongs = tuple(folders(name)) in homes or any(re.search("unlabell?ed", folder) for folder in folders(name))
         if belongs and stem(name) not in label_stems:
@@ -79,7 +85,8 @@ def _with_unlabelled(archive: Archive, listing: Listing, missing_labels: str) ->
     for name in (entry.image for entry in entries if entry.marks is None):
         archive.note("Unlabelled images, set aside; if they hold no object, set `missing_labels` to background", name)
     if all(entry.marks is None for entry in entries):
-        raise InputError(f"{archive.root}: none of its {len(entries):,} images has a label file.")
+        skipped = [f" {line}." for line in archive.problems() if ", skipped (" in line]
+        raise InputError(f"{archive.root}: none of its {len(entries):,} images has a label file.{''.join(skipped)}")
     return replace(listing, entries=entries)
 
 # %% ../../nbs/io/loading.ipynb #e4a86839
@@ -146,7 +153,21 @@ def _check_units(archive: Archive, scenes: Sequence[Scene]) -> None:
             "and could be amplitude. Set the parameter `unit`."
         )
 
-# %% ../../nbs/io/loading.ipynb #02eea9b2
+# %% ../../nbs/io/loading.ipynb #9e8c93fb
+def _without_copies(archive: Archive, drafts: Sequence[Draft]) -> list[Draft]:
+    splits: dict[tuple, set[str | None]] = {}
+    copies = set()
+    for draft in sorted(drafts, key=lambda draft: not draft.split):
+        scene = draft.scene
+        boxes = tuple(label.box for label in scene.labels)
+        known = splits.setdefault((stem(scene.name), scene.digest, draft.names, boxes), set())
+        if draft.split in known or (known and not draft.split):
+            archive.note("Copies of an image and its labels in another folder, read once", scene.name)
+            copies.add(id(draft))
+        known.add(draft.split)
+    return [draft for draft in drafts if id(draft) not in copies]
+
+
 def _splits(
     drafts: Sequence[Draft], scenes: Sequence[Scene], overlaps: Sequence[tuple[str, str]]
 ) -> dict[str, tuple[Scene, ...]]:
@@ -171,7 +192,7 @@ def _division(drafts: Sequence[Draft], splits: Mapping[str, Sequence[Scene]]) ->
         [f"No splits are given for {len(loose)} images, so they were split by source scene: {counts}"] if loose else []
     )
 
-# %% ../../nbs/io/loading.ipynb #0cf898eb
+# %% ../../nbs/io/loading.ipynb #14705f6d
 _UNWRITABLE = re.compile(r"^$|[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff\ufffe\uffff]")
 
 
@@ -189,7 +210,7 @@ def _read(archive: Archive, reading: Reading, outliner: Outliner) -> Dataset:
     listing = _with_unlabelled(archive, _listing(archive, record.reading.labels_from), reading.missing_labels)
     drafts = _drafts(archive, listing, record, outliner)
     unlabelled = {draft.scene.name: draft.scene for draft in drafts if draft.scene.unlabelled}
-    drafts = [draft for draft in drafts if not draft.scene.unlabelled]
+    drafts = _without_copies(archive, [draft for draft in drafts if not draft.scene.unlabelled])
     classes = _classes(archive, listing.classes or record.classes, drafts)
     legend = find_legend(archive, reading.legend, [draft.mask for draft in drafts if draft.mask])
     scenes = [draft.numbered(classes, draft.mask and legend.applied(*draft.mask)) for draft in drafts]

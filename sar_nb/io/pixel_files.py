@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['STRIP_PIXELS', 'PixelFile', 'strips', 'open_pixels']
 
-# %% ../../nbs/io/pixel_files.ipynb #1ec0520d
+# %% ../../nbs/io/pixel_files.ipynb #3cd9f70a
 import hashlib
 import io
 import warnings
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -24,9 +24,10 @@ from PIL import BmpImagePlugin, JpegImagePlugin, PngImagePlugin
 from ..core.errors import InputError
 from . import limits
 from .limits import blame, read_bytes
+from .orientation import as_shown, orientation_in, shown_shape
 from .phoenix import is_phoenix, read_phoenix
 
-# %% ../../nbs/io/pixel_files.ipynb #a20859e7
+# %% ../../nbs/io/pixel_files.ipynb #a95513fa
 STRIP_PIXELS = 2**22
 
 
@@ -42,9 +43,18 @@ class PixelFile:
     palette: bytes = b""  # red, green and blue of each index, if the values are indices
     unit: str = ""  # as the file states it
     meta: Mapping[str, Any] = field(default_factory=dict)
+    bands: tuple[str, ...] = ()  # the names that a TIFF gives them, which may be empty
+    mode: str = ""  # Pillow's, of a PNG, JPEG or BMP
+    transparent: tuple[int, ...] = ()  # the grey values or indices, or the one colour, that a PNG shows nothing for
+    orientation: int = 1  # EXIF's; `shape` and every window are of the picture as shown
+    mask: PixelFile | None = None  # GDAL's .msk file
+
+    @property
+    def stored_shape(self) -> tuple[int, int]:
+        return shown_shape(self.shape, self.orientation)
 
     def __getitem__(self, window: tuple[slice, slice]) -> np.ndarray:
-        if self.kind == "tiff" and self.shape[0] * self.shape[1] > STRIP_PIXELS:
+        if self.kind == "tiff" and self.shape[0] * self.shape[1] > STRIP_PIXELS and self.orientation == 1:
             return _read_tiff(self, window)
         return _cache(self).whole(self)[window]
 
@@ -55,7 +65,7 @@ def strips(shape: tuple[int, ...]) -> Iterator[tuple[slice, slice]]:
     height = 256 if height < 256 and shape[1] <= 2**16 else height  # a whole row of the usual TIFF tiles
     return (np.s_[top : top + height, :] for top in range(0, shape[0], height))
 
-# %% ../../nbs/io/pixel_files.ipynb #970936bb
+# %% ../../nbs/io/pixel_files.ipynb #875c3c42
 class _Cache:
     def __init__(self, budget: int) -> None:
         self.arrays: OrderedDict[str, np.ndarray] = OrderedDict()
@@ -69,6 +79,7 @@ class _Cache:
                 self.arrays.move_to_end(file.hash)
                 return self.arrays[file.hash]
         values = _read_tiff(file, np.s_[:, :]) if file.kind == "tiff" else _decode(file, content or _reread(file))
+        values = as_shown(values, file.orientation)
         values.flags.writeable = False
         with self.lock:
             if self.arrays.setdefault(file.hash, values) is values:
@@ -95,7 +106,7 @@ def _plain(bands: list[np.ndarray], empty: np.ndarray | None) -> np.ndarray:
         values[empty] = np.nan
     return values
 
-# %% ../../nbs/io/pixel_files.ipynb #af288d14
+# %% ../../nbs/io/pixel_files.ipynb #30b7b890
 _PICTURES: dict[str, tuple[bytes, Any]] = {
     "png": (b"\x89PNG", PngImagePlugin.PngImageFile),
     "jpeg": (b"\xff\xd8\xff", JpegImagePlugin.JpegImageFile),
@@ -117,7 +128,7 @@ def _decode(file: PixelFile, content: bytes) -> np.ndarray:
         if file.palette:
             return np.asarray(_PICTURES[file.kind][1](io.BytesIO(content)))
         values = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
-        if values is None or values.shape[:2] != file.shape:
+        if values is None or values.shape[:2] != file.stored_shape:
             raise ValueError(f"this {file.kind.upper()} file is cut off or damaged")
     if values.ndim == 2:
         return values
@@ -132,7 +143,7 @@ def _check_size(shape: tuple[int, int], limit: int, what: str) -> None:
             f"with at most {limits.MAX_SIDE:,} a side. Store large scenes as tiled TIFF, or cut them up"
         )
 
-# %% ../../nbs/io/pixel_files.ipynb #907e305e
+# %% ../../nbs/io/pixel_files.ipynb #96285647
 @contextmanager
 def _open_tiff(path: Path) -> Iterator[Any]:
     """A rasterio data set."""
@@ -147,7 +158,7 @@ def _open_tiff(path: Path) -> Iterator[Any]:
 
 
 def _read_tiff(file: PixelFile, window: tuple[slice, slice]) -> np.ndarray:
-    rows, columns = range(file.shape[0])[window[0]], range(file.shape[1])[window[1]]
+    rows, columns = (range(side)[part] for side, part in zip(file.stored_shape, window))
     if not rows or not columns:
         return np.zeros((len(rows), len(columns)), np.uint8)
     across = (min(columns[0], columns[-1]), max(columns[0], columns[-1]) + 1)
@@ -159,6 +170,11 @@ def _read_tiff(file: PixelFile, window: tuple[slice, slice]) -> np.ndarray:
         empty = (stack[alpha] == 0).any(0)
         if tiff.nodata is not None:
             empty |= (stack[~alpha] == tiff.nodata).all(0)
+        if [flag.name for flag in tiff.mask_flag_enums[0]] == ["per_dataset"]:
+            masks = [tiff.read_masks(1, window=(down, across))[:, :: columns.step] for down in downs]
+            empty |= np.concatenate(masks) == 0
+        if file.mask:
+            empty |= (np.atleast_3d(file.mask[window]) == 0).all(2)
         scaled = zip(stack, tiff.scales, tiff.offsets, alpha)
         bands = [band if (a, b) == (1, 0) else band * np.float32(a) + b for band, a, b, skip in scaled if not skip]
         return _plain(bands, empty)
@@ -178,12 +194,37 @@ def _tiff_file(path: Path) -> PixelFile:
         unit = tiff.units[0] or tags.get("unit") or tags.get("units") or ""
         dtype = tiff.dtypes[0] if (tiff.scales[0], tiff.offsets[0]) == (1, 0) else "float32"
         meta = {"pages": len(tiff.subdatasets)} if tiff.subdatasets else {}
+        bands = tuple(name or "" for name, colour in zip(tiff.descriptions, tiff.colorinterp) if colour.name != "alpha")
+        is_on_map = tiff.crs or tiff.gcps[0]  # then GIS tools ignore the orientation, and labels were drawn in those
         with path.open("rb") as stream:
             hashed = hashlib.file_digest(stream, "sha256").hexdigest()
-        return PixelFile(path, hashed, "tiff", tiff.shape, dtype, palette, unit, meta)
+            orientation = 1 if is_on_map else orientation_in(stream)
+        if orientation != 1:
+            _check_size(tiff.shape, limits.MAX_WHOLE_PIXELS // tiff.count, "a TIFF that is stored turned")
+        shape = shown_shape(tiff.shape, orientation)
+        return _with_mask(
+            PixelFile(path, hashed, "tiff", shape, dtype, palette, unit, meta, bands, orientation=orientation)
+        )
 
-# %% ../../nbs/io/pixel_files.ipynb #4bba5bdf
+
+def _with_mask(file: PixelFile) -> PixelFile:
+    beside = file.path.with_name(f"{file.path.name}.msk")
+    if not beside.exists():
+        return file
+    mask = open_pixels(beside)
+    if mask.shape != file.stored_shape:
+        raise ValueError(f"its mask {beside.name} has another size")
+    return replace(file, mask=mask, hash=hashlib.sha256((file.hash + mask.hash).encode()).hexdigest())
+
+# %% ../../nbs/io/pixel_files.ipynb #22bbf0e0
 _PEEK = 2**20
+
+
+def _transparent(info: Mapping[str, Any]) -> tuple[int, ...]:
+    given = info.get("transparency", ())
+    if isinstance(given, bytes):  # an opacity for each index
+        return tuple(index for index, opacity in enumerate(given) if not opacity)
+    return (given,) if isinstance(given, int) else given
 
 
 def _header(path: Path, content: bytes) -> PixelFile:
@@ -198,7 +239,9 @@ def _header(path: Path, content: bytes) -> PixelFile:
             _check_size(picture.size[::-1], limits.MAX_WHOLE_PIXELS, f"a {kind.upper()} file")
             dtype = "uint16" if kind == "png" and content[24] == 16 else "uint8"
             palette = bytes(picture.getpalette()) if picture.mode == "P" else b""
-            return PixelFile(*known, kind, picture.size[::-1], dtype, palette)
+            orientation = orientation_in(io.BytesIO(picture.info.get("exif", b"").removeprefix(b"Exif\0\0")))
+            file = PixelFile(*known, kind, shown_shape(picture.size[::-1], orientation), dtype, palette)
+            return replace(file, mode=picture.mode, transparent=_transparent(picture.info), orientation=orientation)
     raise ValueError("it is not a PNG, JPEG, BMP, TIFF or Phoenix image" if content else "the file is empty")
 
 

@@ -5,15 +5,16 @@
 # %% auto #0
 __all__ = ['PROVENANCE', 'with_hash', 'with_provenance']
 
-# %% ../../nbs/io/provenance.ipynb #0b248301
+# %% ../../nbs/io/provenance.ipynb #049a7c26
 import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 from ..core.files import digest
 from ..core.types import Scene
-from .archive import Archive, stem
+from .archive import Archive, grouped, stem
 from .limits import MAX_JSON_BYTES, blame
 from .manifest import RECORD
 
@@ -36,20 +37,23 @@ def _sources(archive: Archive) -> dict[str, set[str]]:
                     sources[stem(record["image"])] = {record["scene"], *(each["source"] for each in record["pasted"])}
     return sources
 
-# %% ../../nbs/io/provenance.ipynb #766cbc70
-_SAMPLE = re.compile(r"images/train/sample_\d{6,}(_[0-9a-f]{8})?\.\w+")
+# %% ../../nbs/io/provenance.ipynb #342b015a
+_TILE = re.compile(r"_x\d+_y\d+(_[0-9a-f]{8})?$")
+_SAMPLE = re.compile(r"(images/train|VOCdevkit/VOC2007/JPEGImages)/sample_\d{6,}(_[0-9a-f]{8})?\.\w+")
 
 
 def with_provenance(archive: Archive, scenes: Sequence[Scene]) -> list[Scene]:
     """The scenes, with `made_from` set on those that were synthesized."""
     sources = _sources(archive)
-    names = {stem(scene.name): scene.name for scene in scenes}
+    names = grouped((scene.name for scene in scenes), stem)
+    tiles = grouped((scene.name for scene in scenes), lambda name: _TILE.sub("", stem(name)))
     exported = RECORD in archive.files
 
     def traced(scene: Scene) -> Scene:
         if stem(scene.name) not in sources and not (exported and _SAMPLE.fullmatch(scene.name)):
             return scene
-        found = (names.get(with_hash(old)) or names.get(stem(old)) for old in sources.get(stem(scene.name), ()))
-        return replace(scene, made_from=frozenset(filter(None, found)))
+        old_names = sources.get(stem(scene.name), ())
+        found = (names.get(with_hash(old)) or names.get(stem(old)) or tiles.get(stem(old), ()) for old in old_names)
+        return replace(scene, made_from=frozenset(chain.from_iterable(found)))
 
     return [traced(scene) for scene in scenes]

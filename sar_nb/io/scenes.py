@@ -22,8 +22,16 @@ from .masks import chip_mask, open_mask
 from .pixel_files import PixelFile
 from .settings import Reading
 
-# %% ../../nbs/io/scenes.ipynb #f782f29d
-def _checked(archive: Archive, entry: Entry, height: int, width: int) -> Iterator[Mark]:
+# %% ../../nbs/io/scenes.ipynb #e71287b2
+def _checked(archive: Archive, entry: Entry, file: PixelFile) -> Iterator[Mark]:
+    height, width = file.shape
+    is_turned = file.stored_shape != file.shape
+    if entry.size == file.stored_shape and entry.marks and is_turned:
+        raise InputError(
+            f"{archive.root / entry.image}: its EXIF orientation shows it as {width} x {height}, and its labels are "
+            f"for {height} x {width}. If they were drawn on the picture as stored, remove that tag. "
+            "If not, correct their size."
+        )
     if entry.size and entry.size != (height, width):
         sizes = f"{entry.size[1]:g} x {entry.size[0]:g}, not {width} x {height}"
         archive.note(
@@ -87,7 +95,7 @@ def _target(
         )
     return parts, Label(0, bounds(outline), outline)
 
-# %% ../../nbs/io/scenes.ipynb #306b3f39
+# %% ../../nbs/io/scenes.ipynb #f4bcc476
 @dataclass(frozen=True)
 class Draft:
     scene: Scene
@@ -117,7 +125,7 @@ def read_entry(
         parts, label = _target(archive, entry.image, image, found, mask, outliner)
         marks = [(entry.marks[0][0] or image.file.meta.get("target", "object"), label)]
     else:
-        marks = list(_checked(archive, entry, *image.shape))
+        marks = list(_checked(archive, entry, image.file))
         if mask:
             cover = open_mask(archive.root / mask, image.shape)
             archive.hashes[mask] = cover[0].hash
@@ -125,11 +133,20 @@ def read_entry(
     image = without_border(image, found, labels)
     if image.spans is not None:
         archive.note("Images with a border of zeros, read as no-data", entry.image)
+    if image.zero_is_empty:
+        archive.note("Images in decibels whose zeros are read as no-data", entry.image)
+    if image.bands.used and not image.band:
+        archive.note("Images with bands that hold no backscatter, which are left out; `band` chooses", entry.image)
+    if image.bands.is_complex:
+        archive.note("Images whose bands are read as I and Q", entry.image)
+    if image.file.orientation != 1:
+        archive.note("Images that are stored turned, read as their EXIF orientation shows them", entry.image)
     if "pages" in image.file.meta:
         archive.note("TIFF files with several pages, of which the first is read", entry.image)
     if found.banded:
         archive.note("Images whose bands differ, read as the root of their mean power; `band` chooses one", entry.image)
-    facts = {"dtype": image.file.dtype, "unit": image.unit, "unit_stated": bool(stated_unit(image.file, reading))}
+    is_stated = image.bands.is_complex or bool(stated_unit(image.file, reading))
+    facts = {"dtype": image.file.dtype, "unit": image.unit, "unit_stated": is_stated}
     meta = {**image.file.meta, **facts, "peak": peak_of(image, found), **levels(image, found, labels)}
     scene = Scene(
         entry.image, image, labels, None, entry.chip, parts, found.digest, meta, unlabelled=entry.marks is None

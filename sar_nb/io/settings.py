@@ -5,21 +5,23 @@
 # %% auto #0
 __all__ = ['PixelDepth', 'Reading', 'Budget', 'Export']
 
-# %% ../../nbs/io/settings.ipynb #faf72d28
+# %% ../../nbs/io/settings.ipynb #a3931b28
 from collections import ChainMap
 from typing import Annotated, Literal
 
 from ..core.fields import Group, OneOf, parameter
-from .formats.registry import FORMATS
+from .formats.registry import FORMATS, READ_ONLY
 
-# %% ../../nbs/io/settings.ipynb #52aa888e
+# %% ../../nbs/io/settings.ipynb #3fc64a96
 class Reading(Group):
     """How files become amplitudes, labels and land cover."""
 
     unit: Literal["auto", "amplitude", "power", "db"] = parameter("auto", "What the pixel values measure.")
-    band: int = parameter(0, "The band to read, counted from 1; 0 takes the mean power of all bands.", ge=0)
+    band: int = parameter(
+        0, "The band to read, counted from 1; 0 takes the mean power of those that hold backscatter.", ge=0
+    )
     legend: str = parameter("", "A YAML, JSON or CSV file that names the values or colours of the land-cover masks.")
-    labels_from: Annotated[str, OneOf(ChainMap(FORMATS, {"auto": "", "chips": ""}))] = parameter(
+    labels_from: Annotated[str, OneOf(ChainMap(FORMATS, READ_ONLY, {"auto": "", "chips": ""}))] = parameter(
         "auto", "Which labels to read, where the data holds them in several formats."
     )
     missing_labels: Literal["unlabelled", "background"] = parameter(
@@ -37,7 +39,7 @@ class Budget(Group):
     shots: int = parameter(0, "Use this many training chips or images of each class; 0 uses all.", ge=0)
     label_fraction: float = parameter(1.0, "Use this fraction of the labelled training images.", gt=0, le=1)
 
-# %% ../../nbs/io/settings.ipynb #ea1cef4f
+# %% ../../nbs/io/settings.ipynb #1089dc35
 PixelDepth = Literal["8-bit", "16-bit", "float"]
 
 
@@ -46,5 +48,6 @@ class Export(Group):
 
     format: Annotated[str, OneOf(FORMATS)] = parameter("yolo", "The format of the exported labels.")
     pixels: PixelDepth = parameter(
-        "8-bit", "The exported pixels: 8-bit PNG through the data's stretch, 16-bit PNG, or exact float32 TIFF."
+        "8-bit",
+        "The exported pixels: 8-bit PNG through the stretch or, for coco and dota, 16-bit PNG or float32 TIFF.",
     )

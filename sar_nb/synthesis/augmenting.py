@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['augmented']
 
-# %% ../../nbs/synthesis/augmenting.ipynb #e9ce5b0b
+# %% ../../nbs/synthesis/augmenting.ipynb #2f1f615c
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..core.sequences import Samples
 from ..core.types import Sample
@@ -16,10 +17,10 @@ from .library import Library
 from .settings import Augmentation
 from .synthesizer import Synthesizer
 
-# %% ../../nbs/synthesis/augmenting.ipynb #7d7a5d15
+# %% ../../nbs/synthesis/augmenting.ipynb #5ce5f163
 def augmented(library: Library, params: Augmentation, seed: int, generated: Sequence[Sample] = ()) -> Samples:
     synthesizer = Synthesizer(chosen_recipe(library, params), library, generated)
     stream = params.recipe if isinstance(params.recipe, str) else "recommended"  # so a copy of ours gives our samples
     samples = samples_by(synthesizer, library, params.n, seed, stream)
     list(samples[:1])
-    return samples
+    return replace(samples, side=params.size)

@@ -123,7 +123,7 @@ def test_deep_data_comes_back_as_amplitude(tmp_path, monkeypatch, pixels, error,
     )
     put(tmp_path, "data/labels/train/a.txt", "0 0.5 0.5 0.25 0.15")
     data = load(tmp_path / "data")
-    again = load(save(repeated(data, 1), tmp_path / "out", pixels=pixels))
+    again = load(save(repeated(data, 1), tmp_path / "out", "coco", pixels))
     assert again.stretch == replace(data.stretch, clipped=pixels == "8-bit")
     for scene in again.splits["train"]:
         assert np.allclose(scene.pixels[:, :], data.splits["train"][0].pixels[:, :], rtol=error, atol=0, equal_nan=True)
@@ -131,7 +131,7 @@ def test_deep_data_comes_back_as_amplitude(tmp_path, monkeypatch, pixels, error,
 
 def test_sixteen_bit_values_are_exported_as_they_are(tmp_path):
     values = speckle().astype(np.uint16) * 200 + 1
-    again = load(save(repeated(load(one_image(tmp_path / "data", values))), tmp_path / "out", pixels="16-bit"))
+    again = load(save(repeated(load(one_image(tmp_path / "data", values))), tmp_path / "out", "coco", "16-bit"))
     assert all(np.array_equal(scene.pixels.file[:, :], values) for scene in again.splits["train"])
 
 

@@ -5,39 +5,39 @@
 # %% auto #0
 __all__ = ['label_files', 'read', 'beside']
 
-# %% ../../../nbs/io/formats/chips.ipynb #6aadbcf1
+# %% ../../../nbs/io/formats/chips.ipynb #ec194fc6
 from dataclasses import replace
 
 from ...core.types import Label
-from ..archive import Archive, Entry, Listing, folders, split_named
+from ..archive import Archive, Entry, Listing, roles, split_named
 
-# %% ../../../nbs/io/formats/chips.ipynb #67ebbaa6
+# %% ../../../nbs/io/formats/chips.ipynb #622099d5
 def label_files(archive: Archive) -> list[str]:
     """The chips, whose paths are their labels."""
-    return [name for name in archive.images if "chips" in folders(name)]
+    return [name for name in archive.images if "chips" in roles(name)]
 
 
 def _class(name: str) -> str:
-    below = name.split("/")[folders(name).index("chips") + 1 : -1]
+    below = name.split("/")[roles(name).index("chips") + 1 : -1]
     return next((folder.strip() for folder in below if not split_named([folder])), "")
 
 
 def read(archive: Archive) -> Listing:
     chips = [
-        Entry(name, split_named(folders(name)), [(_class(name), Label(0, (0, 0, 0, 0)))], chip=True)
+        Entry(name, archive.split_of(name), [(_class(name), Label(0, (0, 0, 0, 0)))], chip=True)
         for name in label_files(archive)
     ]
-    scenes = [name for name in archive.images if "scenes" in folders(name) and "chips" not in folders(name)]
-    return Listing(chips + [Entry(name, split_named(folders(name))) for name in scenes])
+    scenes = [name for name in archive.images if "scenes" in roles(name) and "chips" not in roles(name)]
+    return Listing(chips + [Entry(name, archive.split_of(name)) for name in scenes])
 
-# %% ../../../nbs/io/formats/chips.ipynb #f47ebc7a
+# %% ../../../nbs/io/formats/chips.ipynb #99016450
 def beside(archive: Archive, labelled: Listing) -> Listing:
     """The chips and scenes, with the labels that another format gives the scenes."""
     chips = set(label_files(archive))
     if not chips or any(entry.marks for entry in labelled.entries if entry.image in chips):
         return labelled
     scenes = [
-        replace(entry, marks=()) if entry.marks is None and "scenes" in folders(entry.image) else entry
+        replace(entry, marks=()) if entry.marks is None and "scenes" in roles(entry.image) else entry
         for entry in labelled.entries
         if entry.image not in chips
     ]

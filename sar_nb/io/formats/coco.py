@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['COCO', 'label_files', 'read', 'write', 'document']
 
-# %% ../../../nbs/io/formats/coco.ipynb #4320a896
+# %% ../../../nbs/io/formats/coco.ipynb #403fba64
 import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import cv2
@@ -19,9 +20,9 @@ from ...core.errors import InputError
 from ...core.regions import bounds, traced
 from ...core.types import Label
 from .. import limits
-from ..archive import Archive, Entry, Listing, Mark, folders, split_named, stem
+from ..archive import Archive, Entry, Listing, Mark, split_named, splits_within, stem
 from .format import Format, Texts
-from .shapes import Page, points
+from .shapes import Page, points, turned_box
 from ..limits import blame, numbers
 from ..lists import Finder
 
@@ -67,7 +68,7 @@ def _outline(segmentation: Any) -> np.ndarray | None:
         return cv2.convexHull(np.concatenate(pieces))[:, 0]
     return pieces[0] if pieces else None
 
-# %% ../../../nbs/io/formats/coco.ipynb #bf70536f
+# %% ../../../nbs/io/formats/coco.ipynb #45e489e3
 def _label(annotation: dict[str, Any]) -> Label:
     outline = _outline(annotation["segmentation"]) if annotation.get("segmentation") else None
     rotated = points(annotation["rotated_box"]).reshape(4, 2) if annotation.get("rotated_box") else None
@@ -78,7 +79,11 @@ def _label(annotation: dict[str, Any]) -> Label:
     if len(box) != 4:
         raise ValueError(f"a bbox has {len(box)} numbers, and should be x, y, width, height")
     x, y, width, height = box
-    return Label(0, (x, y, round(x + width, 6), round(y + height, 6)), outline, rotated, crowd)
+    label = Label(0, (x, y, round(x + width, 6), round(y + height, 6)), outline, rotated, crowd)
+    attributes = annotation.get("attributes")
+    if isinstance(attributes, dict) and attributes.get("rotation") and outline is None:
+        return replace(turned_box(label.box, *numbers([attributes["rotation"]])), crowd=crowd)
+    return label
 
 
 def _id(value: Any) -> str:
@@ -104,7 +109,7 @@ def _marks(
             marks[_id(annotation["image_id"])].append((classes[_id(annotation["category_id"])], _label(annotation)))
     return marks
 
-# %% ../../../nbs/io/formats/coco.ipynb #67ebbaa6
+# %% ../../../nbs/io/formats/coco.ipynb #4c759128
 def label_files(archive: Archive) -> list[str]:
     """The JSON files that hold images and categories, and any that is named or placed as if it should."""
     found = []
@@ -118,8 +123,8 @@ def label_files(archive: Archive) -> list[str]:
 
 
 def _entries(archive: Archive, name: str, document: dict[str, Any], classes: dict[str, str]) -> Iterator[Entry]:
-    split = split_named([*re.split(r"[\W_]+", stem(name)), *folders(name)[::-1]])
-    fitting = [image for image in archive.images if split_named(folders(image)) in (split, None)] if split else []
+    split = next(iter(splits_within(stem(name))), None) or archive.split_of(name)
+    fitting = [image for image in archive.images if archive.split_of(image) in (split, None)] if split else []
     near = Finder(fitting)
     anywhere = Finder(archive.images)
     images = _by_id(document["images"], "images")
@@ -131,25 +136,38 @@ def _entries(archive: Archive, name: str, document: dict[str, Any], classes: dic
         if image:
             height, width = numbers([record.get("height") or 0, record.get("width") or 0])
             size = (height, width) if height and width else None
-            yield Entry(image, split or split_named(folders(image)), marks.get(key, ()), size)
+            yield Entry(image, split or archive.split_of(image), marks.get(key, ()), size)
         else:
             archive.note(f"Images listed in {name} but not found", file)
     for key in marks.keys() - images.keys():
         archive.note(f"Image ids that {name} annotates but does not list, skipped", key)
 
+# %% ../../../nbs/io/formats/coco.ipynb #8c9c4a04
+def _classes(document: dict[str, Any]) -> dict[str, str]:
+    categories = _by_id(document["categories"], "categories")
+    used = {_id(annotation.get("category_id")) for annotation in document.get("annotations") or []}
+    classes = {}
+    for key in sorted(categories, key=lambda key: (len(key), key)):
+        name = categories[key]["name"]
+        if key in used or not any(each.get("supercategory") == name for own, each in categories.items() if own != key):
+            classes[key] = str(name).strip()
+    return classes
+
+
+def _is_union(name: str) -> bool:
+    return len(splits_within(stem(name))) > 1 or "trainval" in stem(name).lower()
+
 
 def read(archive: Archive) -> Listing:
     entries = list[Entry]()
     names = list[str]()
-    for name in label_files(archive):
+    for name in sorted(label_files(archive), key=_is_union):
         with blame(archive.root / name):
             document = json.loads(archive.read(name, limits.MAX_JSON_BYTES))
-            categories = _by_id(document["categories"], "categories")
-            classes = {
-                key: str(categories[key]["name"]).strip() for key in sorted(categories, key=lambda key: (len(key), key))
-            }
+            classes = _classes(document)
             names += classes.values()
-            entries += _entries(archive, name, document, classes)
+            placed = {entry.image for entry in entries if entry.split} if _is_union(name) else set()
+            entries += [entry for entry in _entries(archive, name, document, classes) if entry.image not in placed]
     return Listing(_once(archive, entries), names)
 
 # %% ../../../nbs/io/formats/coco.ipynb #eba93827

@@ -5,26 +5,27 @@
 # %% auto #0
 __all__ = ['DOTA', 'parse_row', 'label_files', 'read', 'shared_files', 'write']
 
-# %% ../../../nbs/io/formats/dota.ipynb #1e59fc1c
+# %% ../../../nbs/io/formats/dota.ipynb #e0b3c3ee
 from collections.abc import Collection, Sequence
 
 from ...core.errors import InputError
 from ...core.regions import bounds
 from ...core.types import Label
-from ..archive import Archive, Entry, Listing, Mark, folders, labelled_images, split_named
+from ..archive import Archive, Entry, Listing, Mark, labelled_images
 from .format import Format
 from .rows import class_list, row_files, rows
 from .shapes import Page, corners, points, written
 
-# %% ../../../nbs/io/formats/dota.ipynb #2804bb2d
+# %% ../../../nbs/io/formats/dota.ipynb #1cd360a8
 def parse_row(row: Sequence[str]) -> Mark:
     if len(row) < 9:
         raise ValueError(f"it has {len(row)} fields, and a row is: x1 y1 x2 y2 x3 y3 x4 y4 class difficulty")
     rotated = points(value.rstrip(",") for value in row[:8])
-    name = " ".join(row[8:-1] if len(row) > 9 and row[-1].removesuffix(".0").isdecimal() else row[8:])
-    return name, Label(0, bounds(rotated), rotated=rotated)
+    has_difficulty = len(row) > 9 and row[-1].removesuffix(".0").isdecimal()
+    name = " ".join(row[8:-1] if has_difficulty else row[8:])
+    return name, Label(0, bounds(rotated), rotated=rotated, difficult=has_difficulty and float(row[-1]) > 0)
 
-# %% ../../../nbs/io/formats/dota.ipynb #3a42bb69
+# %% ../../../nbs/io/formats/dota.ipynb #41b62e33
 def _word(name: str) -> str:
     return "-".join(name.split())
 
@@ -39,7 +40,7 @@ def read(archive: Archive) -> Listing:
     names = {_word(name): name for name in classes} | {name: name for name in classes}
     for image, file in labelled_images(archive, label_files(archive)).items():
         marks = [(names.get(name, name), label) for name, label in rows(archive, file, parse_row)] if file else None
-        entries.append(Entry(image, split_named(folders(image)), marks))
+        entries.append(Entry(image, None, marks))
     return Listing(entries, classes)
 
 
@@ -53,8 +54,11 @@ def shared_files(classes: Sequence[str], splits: Collection[str]) -> dict[str, s
 
 def write(page: Page) -> str:
     """The rows of an image. DOTA has no way to mark a crowd, so crowds are left out."""
-    objects = [(corners(label), page.classes[label.category]) for label in page.labels if not label.crowd]
-    return "".join(f"{' '.join(written(rotated.flat))} {_word(name)} 0\n" for rotated, name in objects)
+    lines = []
+    for label in (label for label in page.labels if not label.crowd):
+        fields = [*written(corners(label).flat), _word(page.classes[label.category]), str(int(label.difficult))]
+        lines.append(" ".join(fields) + "\n")
+    return "".join(lines)
 
 
 DOTA = Format(label_files, read, write, "labelTxt", ".txt", shared_files)

@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['rows', 'row_files', 'class_list']
 
-# %% ../../../nbs/io/formats/rows.ipynb #1592db06
+# %% ../../../nbs/io/formats/rows.ipynb #b190b869
 import re
 from collections.abc import Callable, Sequence
 
 from ...core.errors import InputError
-from ..archive import Archive, Mark, folders, stem
+from ..archive import Archive, Mark, roles, stem
 from ..limits import blame
 
-# %% ../../../nbs/io/formats/rows.ipynb #8b9d6448
+# %% ../../../nbs/io/formats/rows.ipynb #748e6416
 _CLASS_LISTS = ("classes.txt", "obj.names", "classes.names")
 _DOTA_FOLDERS = {"annfiles", "labeltxt"}
 
@@ -21,7 +21,7 @@ _DOTA_FOLDERS = {"annfiles", "labeltxt"}
 def _candidates(archive: Archive) -> list[str]:
     stems = set(map(stem, archive.images))
     texts = [name for name in archive.ending(".txt") if name.rpartition("/")[2].lower() not in _CLASS_LISTS]
-    return [name for name in texts if stem(name) in stems or {"labels", *_DOTA_FOLDERS} & set(folders(name))]
+    return [name for name in texts if stem(name) in stems or {"labels", *_DOTA_FOLDERS} & set(roles(name))]
 
 
 def _rows(archive: Archive, name: str) -> list[tuple[int, list[str]]]:
@@ -36,7 +36,7 @@ def rows(archive: Archive, name: str, parse: Callable[[Sequence[str]], Mark]) ->
             marks.append(parse(row))
     return marks
 
-# %% ../../../nbs/io/formats/rows.ipynb #61470633
+# %% ../../../nbs/io/formats/rows.ipynb #b4dfdb37
 def _look_like_dota(archive: Archive, names: list[str]) -> bool:
     row = next((row for name in names for _, row in _rows(archive, name)), [])
     return len(row) == 10 or (len(row) > 8 and not re.fullmatch(r"[-+.,\deE]+", row[8]))
@@ -45,8 +45,8 @@ def _look_like_dota(archive: Archive, names: list[str]) -> bool:
 def row_files(archive: Archive) -> dict[str, list[str]]:
     """The label files of `dota` and of `yolo`."""
     found = _candidates(archive)
-    placed = [name for name in found if _DOTA_FOLDERS & set(folders(name))]
-    others = [name for name in found if _DOTA_FOLDERS.isdisjoint(folders(name))]
+    placed = [name for name in found if _DOTA_FOLDERS & set(roles(name))]
+    others = [name for name in found if _DOTA_FOLDERS.isdisjoint(roles(name))]
     if _look_like_dota(archive, others):
         return {"dota": placed or others, "yolo": []}
     return {"dota": placed, "yolo": others}

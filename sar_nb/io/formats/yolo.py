@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['YOLO', 'YOLO_OBB', 'parse_row', 'label_files', 'read', 'write', 'data_yaml', 'shared_files']
 
-# %% ../../../nbs/io/formats/yolo.ipynb #1592db06
+# %% ../../../nbs/io/formats/yolo.ipynb #61b88ca1
 import re
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -18,7 +19,7 @@ from ...core.errors import InputError
 from ...core.regions import bounds
 from ...core.types import Label
 from .. import limits
-from ..archive import IMAGE_FOLDERS, Archive, Entry, Listing, Mark, folders, labelled_images, split_named
+from ..archive import IMAGE_FOLDERS, Archive, Entry, Listing, Mark, labelled_images, split_named
 from .format import Format
 from .rows import class_list, row_files, rows
 from .shapes import Page, corners, points, written
@@ -65,13 +66,13 @@ def _names(names: Any) -> dict[int, str]:
     numbered = names.items() if isinstance(names, dict) else enumerate(names)
     return dict(sorted((int(number), name.strip()) for number, name in numbered))
 
-# %% ../../../nbs/io/formats/yolo.ipynb #072ac00c
-def _members(archive: Archive, path: str, images: list[str]) -> list[str]:
+# %% ../../../nbs/io/formats/yolo.ipynb #3e1f6b27
+def _members(archive: Archive, path: str, images: list[str], split: str) -> list[str]:
     parts = [part for part in re.split(r"[\\/]", path) if part not in ("", ".", "..")]
     starts = range(len(parts) - (len(parts) > 1 and parts[-1].lower() in IMAGE_FOLDERS))  # `images` alone fits all
     for ending in ("/".join(parts[start:]) for start in starts):
         if ending.lower().endswith(".txt") and ending in archive.files:
-            return Finder(images).listed(archive, ending)
+            return Finder(images).listed(archive, ending, split)
         if inside := [image for image in images if f"/{ending}/" in f"/{image}"]:
             return inside
     archive.note("Paths in the YAML file that lead to no image", path)
@@ -84,11 +85,11 @@ def _splits(archive: Archive, settings: dict[str, Any], images: list[str]) -> di
     for key, value in settings.items():
         if (split := split_named([key])) and value and (split == "train" or value != settings.get("train")):
             for path in value if isinstance(value, list) else [value]:
-                for image in _members(archive, path, images):
+                for image in _members(archive, path, images, split):
                     splits[image] = list(dict.fromkeys([*splits.get(image, ()), split]))
     return splits
 
-# %% ../../../nbs/io/formats/yolo.ipynb #67ebbaa6
+# %% ../../../nbs/io/formats/yolo.ipynb #5f9ad453
 def label_files(archive: Archive) -> list[str]:
     return row_files(archive)["yolo"]
 
@@ -110,16 +111,12 @@ def read(archive: Archive) -> Listing:
             )
         return names.get(label.category, str(label.category)), label
 
-    entries = []
-    for image, name in files.items():
-        folder = split_named(folders(image))
-        unlisted = [folder] if folder or not listed else []
-        for split in listed.get(image) or unlisted:
-            entries.append(
-                Entry(image, split, rows(archive, name, partial(mark, name)) if name else None, relative=True)
-            )
+    entries = [
+        Entry(image, None, rows(archive, name, partial(mark, name)) if name else None, relative=True)
+        for image, name in files.items()
+    ]
     last = max((label.category for entry in entries for _, label in entry.marks or ()), default=-1)
-    return Listing(entries, list(names.values()) or [str(number) for number in range(last + 1)])
+    return Listing(entries, list(names.values()) or [str(number) for number in range(last + 1)], listed)
 
 # %% ../../../nbs/io/formats/yolo.ipynb #7bbbaccd
 def write(page: Page, rotated: bool = False) -> str:
@@ -131,7 +128,7 @@ def write(page: Page, rotated: bool = False) -> str:
         lines.append(f"{label.category} {' '.join(written(fractions.flat, 8))}\n")
     return "".join(lines)
 
-# %% ../../../nbs/io/formats/yolo.ipynb #ce7409c0
+# %% ../../../nbs/io/formats/yolo.ipynb #4a226591
 def data_yaml(classes: Sequence[str], splits: Collection[str]) -> str:
     """The settings for ultralytics. It demands a `val`: with no such split that is `train`, and never `test`."""
     settings: dict[str, Any] = {"train": "images/train", "val": "images/val" if "val" in splits else "images/train"}
@@ -143,5 +140,5 @@ def shared_files(classes: Sequence[str], splits: Collection[str]) -> dict[str, s
     return {"data.yaml": data_yaml(classes, splits)}
 
 
-YOLO = Format(label_files, read, write, "labels", ".txt", shared_files)
-YOLO_OBB = Format(label_files, read, partial(write, rotated=True), "labels", ".txt", shared_files)
+YOLO = Format(label_files, read, write, "labels", ".txt", shared_files, eight_bit_loader="ultralytics")
+YOLO_OBB = replace(YOLO, write=partial(write, rotated=True))
