@@ -56,7 +56,7 @@ def params_of(options: Namespace, *steps: str) -> Params:
     wanted = {name: value for name, value in values.items() if name not in spare}
     return checked(wanted, f"sar-nb {options.command}", steps)
 
-# %% ../../nbs/app/commands.ipynb #79a49112
+# %% ../../nbs/app/commands.ipynb #58bbb9a5
 def run(options: Namespace) -> None:
     job = run_of(options)
     os.environ["MPLBACKEND"] = "Agg"  # the report is drawn without a screen
@@ -67,11 +67,12 @@ def run(options: Namespace) -> None:
 
 def augment(options: Namespace) -> None:
     from sar_nb.app.survey import briefly
-    from sar_nb.io.saving import save
+    from sar_nb.io.saving import check_export, save
     from sar_nb.synthesis.augmenting import augmented
     from sar_nb.synthesis.library import Library
 
     params = params_of(options, "load", "augment", "save")
+    check_export(params.format, params.pixels)
     data = within_budget(load(options.data, params), params, params.seed)
     for problem in briefly(data.problems):
         print(problem)
@@ -92,12 +93,13 @@ def inspect(options: Namespace) -> None:
 
         contact_sheet(data).savefig(options.sheet)
 
-# %% ../../nbs/app/commands.ipynb #b44d0a99
+# %% ../../nbs/app/commands.ipynb #4939070b
 def lab(options: Namespace) -> None:
     from sar_nb.app.lab import open_lab
 
     values = given(options)
-    open_lab(Path(values.pop("out")), values.pop("data"), values)
+    named = [f"--{name}={value}" for name in ("port", "ip") if (value := getattr(options, name))]
+    open_lab(Path(values.pop("out")), values.pop("data"), values, [*named, *options.others])
 
 
 def bench(options: Namespace) -> None:

@@ -4,10 +4,11 @@ import json
 import shutil
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pandas as pd
 import pytest
-from files import put
+from files import put, tree
 
 import sar_nb
 from sar_nb.app.cli import main, parser
@@ -125,7 +126,9 @@ def test_the_synthesis_explorer_shows_what_augment_makes(tmp_path, recipe):
     explorer = SynthesisExplorer(Run.at(tmp_path / "run", data))
     for density in (1, 5):
         exported = sar_nb.augment(data, n=4, seed=2, recipe=recipe, max_objects=density)[3]
-        assert np.allclose(explorer.made(recipe, 2, density, 3).image, exported.image)
+        for name, value in {"recipe": recipe, "seed": 2, "max_objects": density, "sample": 3}.items():
+            explorer.controls[name].value = value
+        assert np.allclose(explorer.sample.image, exported.image)
 
 
 def test_every_layout_slider_changes_the_picture():
@@ -145,7 +148,8 @@ def test_the_copy_follows_new_parameters_except_where_it_was_edited(tmp_path):
     for _ in range(2):
         assert copy_handbook(tmp_path, Run.at(tmp_path / "run", data, seeds="1,2")) == [edited.name, broken.name]
     assert edited.read_text() == mine and broken.read_text() == "{half a notebook"
-    exec("".join(json.loads(only_run.read_text())["cells"][1]["source"]), values := {})
+    (cell,) = (cell for cell in json.loads(only_run.read_text())["cells"] if cell["metadata"].get("tags"))
+    exec("".join(cell["source"]), values := {})
     assert values["data"] == str(data) and values["seeds"] == [1, 2]
 
 
@@ -195,3 +199,31 @@ def test_an_undone_stroke_is_not_saved(tmp_path):
     corrector.undo()
     corrector.save(tmp_path / "corrected")
     assert not list(tmp_path.glob("corrected/masks/*/*.png"))
+
+
+@pytest.mark.parametrize("kind", SEA)
+def test_the_corrector_reopens_with_the_saved_masks_and_goes_on(tmp_path, kind):
+    run = Run.at(tmp_path / "run", harbour(tmp_path / "data", SEA[kind]))
+    folder = tmp_path / "corrected"
+    first = MaskCorrector(run, folder)
+    first.controls["cover"].label = {"no masks": "unlabelled", "grey masks": "0", "colour masks": "land"}[kind]
+    stroke(first, (40, 120), (140, 120))
+    first.save(folder)
+    saved = tree(folder)
+    second = MaskCorrector(run, folder)
+    assert second.picture.value == first.picture.value != MaskCorrector(run, tmp_path / "other").picture.value
+    second.save(folder)
+    assert tree(folder) == saved
+    second.controls["cover"].value = first.controls["cover"].value
+    stroke(second, (100, 70))
+    second.save(folder)
+    mask = cv2.imread(folder / "masks/train/0.png", cv2.IMREAD_GRAYSCALE)
+    assert mask[70, 100] == mask[120, 90] != mask[95, 20]
+
+
+def test_the_corrector_finds_an_image_by_its_name(tmp_path):
+    corrector = MaskCorrector(Run.at(tmp_path / "run", harbour(tmp_path / "data")))
+    corrector.finder.value = "2.PNG"
+    assert "images/train/2.png" in corrector.caption.value
+    corrector.finder.value = "<b>"
+    assert "No training image" in corrector.message.value and "<b>" not in corrector.message.value

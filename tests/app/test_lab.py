@@ -27,16 +27,16 @@ EXPLORERS = ("layout", "masks", "synthesis", "diffusion", "kdistribution", "clea
 def lab(tmp_path, smoke_run):
     """The address and token of a lab on the smoke run. The user's configuration asks for no token."""
     shutil.copytree(smoke_run, tmp_path / "outputs" / "demo")
-    config = {"ServerApp": {"allow_root": True, "open_browser": False}, "IdentityProvider": {"token": ""}}
-    put(tmp_path, "jupyter/jupyter_server_config.json", config | {"LabApp": {"open_browser": False}})
+    config = {"ServerApp": {"allow_root": True}, "IdentityProvider": {"token": ""}}
+    put(tmp_path, "jupyter/jupyter_server_config.json", config)
     whole = {"windowingMode": "none"}
     put(tmp_path, "jupyter/lab/user-settings/@jupyterlab/notebook-extension/tracker.jupyterlab-settings", whole)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     home = dict.fromkeys(("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "IPYTHONDIR"), str(tmp_path / "jupyter"))
-    environment, log = os.environ | home | {"JUPYTER_PORT": str(port)}, tmp_path / "log"
+    environment, log = os.environ | home, tmp_path / "log"
     with log.open("w") as file:
-        command = [sys.executable, "-m", "sar_nb", "lab"]
+        command = [sys.executable, "-m", "sar_nb", "lab", "--port", str(port), "--no-browser"]
         server = psutil.Popen(command, cwd=tmp_path, env=environment, stdout=file, stderr=subprocess.STDOUT)
     try:
         deadline = time.monotonic() + 120
@@ -78,6 +78,7 @@ def test_every_explorer_works_in_jupyterlab(lab, tmp_path):
     with playwright.sync_playwright() as driver, driver.chromium.launch(executable_path=CHROMIUM) as browser:
         page = browser.new_page(viewport={"width": 1500, "height": 950})
         assert page.request.get(f"{address}/api/contents").status == 403
+        assert page.request.get(f"{address}/api/contents/results/report.html?token={token}").ok
         page.goto(f"{address}/lab/tree/10_explore.ipynb?token={token}")
         playwright.expect(page.locator("#jp-main-statusbar")).to_contain_text("Idle")
         page.locator(".jp-Notebook h1").click()
@@ -98,6 +99,7 @@ def test_every_explorer_works_in_jupyterlab(lab, tmp_path):
         explorers["masks"].locator("select").select_option("water")
         changes(explorers["masks"], lambda: drag(page, explorers["masks"].locator("img"), (0.2, 0.7), (0.6, 0.7)))
         press(explorers["masks"], "Save masks", "Saved to")
+        changes(explorers["masks"], lambda: explorers["masks"].get_by_placeholder("Find an image").fill("1"))
         press(explorers["cleaning"], "Keep", "Kept by you")
         for name, explorer in explorers.items():
             explorer.screenshot(path=Path(os.environ.get("SAR_NB_SCREENSHOTS", tmp_path), f"{name}.png"))

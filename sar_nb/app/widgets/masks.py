@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SIDE', 'coloured', 'MaskCorrector']
 
-# %% ../../../nbs/app/widgets/masks.ipynb #0a619d12
+# %% ../../../nbs/app/widgets/masks.ipynb #fac1e7fe
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from .drawing import View, fitted
 from .explorer import Explorer, slider
 from .layout import scenes_of
 from ...core.windows import cover_with
+from ...io.archive import stem
 from ...io.masks import UNLABELLED
 from ...study.run import Run
 
@@ -36,11 +37,11 @@ def coloured(view: View, cover: np.ndarray, names: tuple[str, ...], tint: float)
         view.write(names[index], 5, 17 * row, tuple((colours[index] // 2 + 128).tolist()))
     return view.picture
 
-# %% ../../../nbs/app/widgets/masks.ipynb #8e8425b6
+# %% ../../../nbs/app/widgets/masks.ipynb #96233deb
 class MaskCorrector(Explorer):
-    """A brush for the given or estimated land cover of the training scenes."""
+    """A brush for the given or estimated land cover of the training scenes. It goes on from the masks in `folder`."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, folder: str | Path = "corrected") -> None:
         library = scenes_of(run)
         self.corrections = Corrections(library, run.params.legend)
         self.painting = False
@@ -52,13 +53,37 @@ class MaskCorrector(Explorer):
         covers = [(name, index) for index, name in names.items() if index in legend.table.values()]
         controls = {"scene": slider(0, 0, len(self.tiles) - 1), "cover": widgets.Dropdown(options=covers)}
         super().__init__(run, **controls, brush=slider(24, 2, 200), tint=slider(0.4, 0, 1, 0.1))
-        self.add_row(self.button("Undo", self.undo))
-        self.add_saving("Save masks", "corrected", self.save)
+        self.finder = widgets.Combobox(
+            placeholder="Find an image by its name", options=[scene.name for scene in scenes]
+        )
+        self.finder.observe(lambda _: self.attempt(self.find), "value")
+        self.add_row(self.finder, self.button("Undo", self.undo))
+        place = widgets.Text(str(folder), layout={"width": "170px"})
+        saving = self.button("Save masks", lambda: self.save(place.value))
+        self.add_row(place, saving, self.button("Open", lambda: self.open(place.value) or "No mask is saved there."))
+        self.attempt(lambda: self.open(folder))
         watched = ["mousedown", "mousemove"]
         self.pointer = Event(source=self.picture, watched_events=watched, prevent_default_action=True)
         self.pointer.on_dom_event(self.paint)
         self.picture.layout.object_fit = None
         self.picture.layout.align_self = "flex-start"
+
+    def find(self) -> str | None:
+        """Show the image with the typed name, or else the first whose name holds the text."""
+        text = self.finder.value.strip().lower()
+        names = [scene.name.lower() for scene, _ in self.tiles]
+        fitting = [number for number, name in enumerate(names) if text in name]
+        if not fitting:
+            return f"No training image has “{text}” in its name."
+        if text:
+            self.controls["scene"].value = min(fitting, key=lambda number: stem(names[number]) != stem(text))
+        return None
+
+    def open(self, folder: str | Path) -> str | None:
+        if not (count := self.corrections.reopen(folder)):
+            return None
+        self.redraw()
+        return f"Opened {count} saved mask{'s' * (count > 1)} from {folder}."
 
     def paint(self, event: dict[str, Any]) -> None:
         scene, tile = self.tiles[self.controls["scene"].value]
@@ -88,6 +113,7 @@ class MaskCorrector(Explorer):
         cover = corrections.applied(self.uncorrected(shown, tile), shown, tile)
         view = View(shown.pixels[tile.slices], corrections.library.data.stretch, SIDE)
         kind = "estimated" if shown.cover is None else "given"
+        kind = "saved" if shown in corrections.reopened else kind
         strokes = len(corrections.strokes[shown])
         caption = f"{shown.name}: its {kind} land cover. Drag to paint. Strokes so far: {strokes}."
         return coloured(view, cover, corrections.legend.covers, tint), caption
