@@ -15,8 +15,11 @@ endif
 BIN := .venv/bin
 READY := .venv/.ready-$(VERSION)
 PROFILE ?= quick
+PORT ?= 8000
 
-.PHONY: run test check export docs bench peers lock
+.PHONY: install run test check export docs serve bench peers lock
+
+install: $(READY)
 
 # make run DATA=path/to/data PROFILE=cpu
 run: $(READY)
@@ -42,6 +45,11 @@ export: $(READY)
 docs: $(READY)
 	$(BIN)/python -m sar_nb.app.site.build --profile $(PROFILE) $(if $(RUN),--run "$$RUN")
 
+# The site's search needs a server. make serve PORT=9000
+serve:
+	@test -f _docs/index.html || { echo "There is no site yet. Build it with: make docs" >&2; exit 1; }
+	"$(PYTHON)" -m http.server $(PORT) --bind 127.0.0.1 --directory _docs
+
 # The speed targets, on an idle machine. With SAR_NB_DATA, also those that need MSTAR and SSDD.
 bench: peers
 	.venv-peers/bin/python -m sar_nb bench speed $(if $(SAR_NB_DATA),"$$SAR_NB_DATA/mstar")
@@ -57,7 +65,7 @@ peers: .venv-peers/.ready
 	$(BIN)/python -m venv --clear .venv-peers
 	$(BIN)/python -c "import site; print(f'import site; site.addsitedir({site.getsitepackages()[0]!r})')" \
 		> "$$(.venv-peers/bin/python -c 'import site; print(site.getsitepackages()[0])')/sar_nb.pth"
-	.venv-peers/bin/pip install -q albumentationsx==2.5.1 fire shapely
+	.venv-peers/bin/pip install -q albumentationsx==2.5.1 fire
 	.venv-peers/bin/pip install -q --no-deps sahi==0.12.8  # it would bring a second OpenCV
 	touch $@
 

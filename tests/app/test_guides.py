@@ -32,7 +32,7 @@ SHRUNK = {
     "--minutes 10": "-p updates 2 -p crop 64",
     "minutes=10": "updates=2, crop=64",
     "trainer=Trainer,": "trainer=Trainer.using(n=8, size=256),",
-    "imgsz=512, epochs=100": "imgsz=128, epochs=1, batch=8, workers=0, plots=False",
+    "imgsz=512, epochs=100": "imgsz=128, epochs=1, batch=8, workers=0, plots=False, project=__file__ + '.runs'",
 }
 SHRUNK |= {"seeds: [0, 1, 2]": "profile: smoke\ntest_images: 4\ndevice: cpu"}
 NO_NETWORK = """
@@ -45,7 +45,10 @@ sys.addaudithook(refuse)
 
 
 def snippets(guide, language):
-    text = "\n".join(cell.source for cell in nbformat.read(next(NBS.rglob(f"{guide}.ipynb")), 4).cells)
+    text = "\n".join(
+        cell.source
+        for cell in nbformat.read(NBS / ("index.ipynb" if guide == "index" else f"guides/{guide}.ipynb"), 4).cells
+    )
     for full, small in SHRUNK.items():
         text = text.replace(full, small)
     found = re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)

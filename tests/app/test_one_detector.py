@@ -191,8 +191,10 @@ from ultralytics import YOLO
 model = YOLO("ships.pt")
 (result,) = model.predict("data/images/test/test0.png", conf=model.ckpt["sar_nb"]["threshold"])
 json.dump([result.names[0], result.boxes.xyxy.tolist()], open("found.json", "w"))
-model.train(data="data/data.yaml", epochs=1, batch=8, lr0=1e-5, optimizer="SGD", plots=False, project=".")
-json.dump(model.metrics.box.map50, open("after.json", "w"))
+model.train(data="data/data.yaml", epochs=1, batch=8, lr0=1e-5, optimizer="SGD", plots=False,
+            project=__file__ + ".runs")
+unpadded = model.val(rect=False, plots=False, project=__file__ + ".runs")  # this toy has never seen a grey border
+json.dump(unpadded.box.map50, open("after.json", "w"))
 """
 
 
@@ -210,7 +212,8 @@ ROTATED = """
 from ultralytics import YOLO
 from sar_nb.ultralytics import Trainer
 model = YOLO("yolo11n-obb.yaml")
-model.train(trainer=Trainer.using(n=4), data="data", imgsz=96, epochs=1, batch=4, plots=False, mosaic=0, scale=0.1)
+model.train(trainer=Trainer.using(n=4), data="data", imgsz=96, epochs=1, batch=4, plots=False, mosaic=0, scale=0.1,
+            project=__file__ + ".runs")
 assert model.trainer.args.scale == 0.1 and model.trainer.args.imgsz == 96
 fresh = model.trainer.train_loader.dataset
 index = next(k for k, name in enumerate(fresh.im_files) if "sample_" in name)

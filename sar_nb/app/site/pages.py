@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['PAGE_END', 'shown_code', 'mention_of', 'as_page']
 
-# %% ../../../nbs/app/site/pages.ipynb #1592db06
+# %% ../../../nbs/app/site/pages.ipynb #3f357e6a
+import json
 import re
 from collections.abc import Mapping
 from itertools import takewhile
@@ -56,7 +57,22 @@ def _shown_output(output: NotebookNode, names: Mapping[str, str]) -> NotebookNod
         output.data = {"text/markdown": f"{fence}{{=html}}\n{html}\n{fence}"}
     return output
 
-# %% ../../../nbs/app/site/pages.ipynb #c0ca56bb
+# %% ../../../nbs/app/site/pages.ipynb #4a823b37
+def _plain(markdown: str) -> str:
+    return re.sub(r"[`*$\\{}\[\]<>\"]", "", re.sub(r"\]\([^)]*\)", "", markdown)).strip()
+
+
+def _describe_pictures(cells: list[NotebookNode]) -> None:
+    heading = sentence = ""
+    for cell in cells:
+        if cell.cell_type == "markdown":
+            heading = [heading, *re.findall(r"(?m)^#+ (.+)", cell.source)][-1]
+            sentence = [*re.findall(r"(?m)^(?:> )?([A-Z`].*?[.:?])(?: |$)", cell.source), ""][0]
+        elif any(kind.startswith("image/") for output in cell.get("outputs", ()) for kind in output.get("data", ())):
+            text = json.dumps(_plain(f"A picture for “{heading}”. {sentence}"), ensure_ascii=False)
+            cell.source = f"#| fig-alt: {text}\n{cell.source}" if cell.source else ""
+
+# %% ../../../nbs/app/site/pages.ipynb #7ccc7d81
 def _with_folded_start(cells: list[NotebookNode]) -> list[NotebookNode]:
     def is_setup(cell: NotebookNode) -> bool:
         return cell.cell_type == "code" and not cell.outputs and not cell.source.startswith("#| classes: exported")
@@ -76,6 +92,7 @@ def as_page(notebook: NotebookNode, names: Mapping[str, str]) -> NotebookNode:
             cell.source = shown_code(cell.source)
             cell.execution_count = None
             cell.outputs = [_shown_output(output, names) for output in cell.outputs if output.get("name") != "stderr"]
+    _describe_pictures(cells)
     first = next(cell for cell in cells if cell.cell_type == "markdown")
     if heading := re.match(r"# (.+)\s*(?:> (.+))?", first.source):
         title = re.sub(r"^(\d+)\.", r"\1\\.", heading[1])  # a number would start a list
