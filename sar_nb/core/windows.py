@@ -6,8 +6,9 @@
 __all__ = ['MOST_SHRINKING', 'Window', 'cover_with', 'tightened', 'labels_within', 'labels_and_slivers', 'in_windows', 'Cropped',
            'tiled']
 
-# %% ../../nbs/core/windows.ipynb #3c73db15
+# %% ../../nbs/core/windows.ipynb #024c0d85
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -88,7 +89,7 @@ def in_windows(data: Dataset, scenes: Sequence[Scene], size: int) -> Samples:
     pieces = [(scene, window) for scene in scenes for window in cover_with(scene.pixels.shape, size)]
     return Samples(data, partial(_window, pieces), range(len(pieces)))
 
-# %% ../../nbs/core/windows.ipynb #a4b8c4c3
+# %% ../../nbs/core/windows.ipynb #cf16c5fc
 MOST_SHRINKING = 1.5  # the tiles of a smaller scene would be nearly the same picture
 
 
@@ -120,5 +121,5 @@ def tiled(scenes: Sequence[Scene], size: int) -> Iterator[Scene]:
             continue
         for window in cover_with(scene.pixels.shape, size, _overlap(scene.labels, size)):
             labels, _ = labels_and_slivers(scene.labels, window, least=0.5)
-            name = f"{scene.name.rpartition('.')[0]}_x{window.x}_y{window.y}.png"
+            name = f"{re.sub(r'[.][A-Za-z]+$', '', scene.name)}_x{window.x}_y{window.y}.png"
             yield Scene(name, Cropped(scene.pixels, window), labels, meta=scene.meta)

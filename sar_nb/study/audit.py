@@ -51,7 +51,7 @@ def empty_pastes(study: Study, count: int) -> Iterator[Sample]:
     for index, sample in enumerate(samples_by(scatter, library, count, 0, "audit")):
         yield emptied(sample, library, seeded_rng("empty", 0, index))
 
-# %% ../../nbs/study/audit.ipynb #a0839198
+# %% ../../nbs/study/audit.ipynb #12d8c6d8
 def erased_targets(study: Study, count: int) -> Iterator[Sample]:
     chips = {scene.name: scene for scene in study.data.splits["test"] if scene.chip}
     real = study.tests["real"]
@@ -61,10 +61,12 @@ def erased_targets(study: Study, count: int) -> Iterator[Sample]:
         (_, _, x), (_, _, y) = sample.to_scene
         height, width = sample.image.shape
         parts = chip.parts[int(y) : int(y) + height, int(x) : int(x) + width]
-        gone = cv2.dilate(parts, np.ones((7, 7), np.uint8)) > 0
+        gone: np.ndarray = cv2.dilate(parts, np.ones((7, 7), np.uint8)) > 0
         image = sample.image.copy()
         if not gone.all():
-            image[gone] = seeded_rng(chip.name, 0, 0).choice(image[~gone], gone.sum())
+            clutter: np.ndarray = image[~gone]
+            count = int(gone.sum())
+            image[gone] = seeded_rng(chip.name, 0, 0).choice(clutter, count)
             yield Sample(image, sample.objects)
 
 # %% ../../nbs/study/audit.ipynb #131a2a58

@@ -17,10 +17,10 @@ from .library import Library
 from .settings import Augmentation
 from .synthesizer import Synthesizer
 
-# %% ../../nbs/synthesis/augmenting.ipynb #5ce5f163
+# %% ../../nbs/synthesis/augmenting.ipynb #302332e0
 def augmented(library: Library, params: Augmentation, seed: int, generated: Sequence[Sample] = ()) -> Samples:
     synthesizer = Synthesizer(chosen_recipe(library, params), library, generated)
     stream = params.recipe if isinstance(params.recipe, str) else "recommended"  # so a copy of ours gives our samples
     samples = samples_by(synthesizer, library, params.n, seed, stream)
     list(samples[:1])
-    return replace(samples, side=params.size)
+    return replace(samples, side=library.placement.size)

@@ -75,7 +75,8 @@ def test_a_folder_of_the_users_is_not_replaced(handbook, tmp_path):
     [
         ('<a href="other.html#gone">', "broken link"),
         ('<a href="other.ipynb">', "broken link"),
-        ('<img src="../outside.html">', "broken link"),
+        ('<img alt="Outside" src="../outside.html">', "broken link"),
+        ('<img src="other.html">', "alt text"),
         ('<script src="https://example.org/maths.js"></script>', "loads"),
         ("<!-- never closed", "cut short"),
         ("<pre>/srv/night/dataset</pre>", "names /srv/night"),
