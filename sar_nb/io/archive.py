@@ -6,7 +6,7 @@
 __all__ = ['IMAGE_FOLDERS', 'MASK_FOLDERS', 'split_named', 'folders', 'words', 'splits_within', 'roles', 'is_image', 'stem',
            'identity', 'Archive', 'grouped', 'pair', 'Entry', 'Listing', 'labelled_images']
 
-# %% ../../nbs/io/archive.ipynb #c12ec377
+# %% ../../nbs/io/archive.ipynb #f0f65002
 import hashlib
 import os
 import re
@@ -14,6 +14,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from itertools import takewhile
 from pathlib import Path
 
 from ..core.errors import InputError
@@ -97,7 +98,7 @@ def _walk(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[str]:
                 _walk(item.path, f"{prefix}{item.name}/", (*above, real)) if item.is_dir() else [prefix + item.name]
             )
 
-# %% ../../nbs/io/archive.ipynb #6e3b0d1c
+# %% ../../nbs/io/archive.ipynb #e09ea9b4
 class Archive:
     """A data set's folder. Files go by their paths relative to `root`, with forward slashes."""
 
@@ -134,7 +135,8 @@ class Archive:
     @cached_property
     def shared_depth(self) -> int:
         """How many folders lie round all of the images."""
-        return len(os.path.commonprefix([folders(name) for name in self.images]))
+        levels = zip(*map(folders, self.images))
+        return len(list(takewhile(lambda level: len(set(level)) == 1, levels)))
 
     def split_of(self, name: str) -> str | None:
         """The split that a file's folders name. A wrapper or a class's folder counts only by its whole name."""

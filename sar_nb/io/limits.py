@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_WHOLE_PIXELS', 'MAX_BLOCK_BYTES', 'MAX_TIFF_VALUES', 'MAX_RUN_PIXELS', 'MAX_SIDE', 'MAX_BANDS', 'MAX_IMAGE_BYTES',
            'MAX_JSON_BYTES', 'MAX_LIST_BYTES', 'MAX_LABEL_BYTES', 'MAX_YAML_BYTES', 'MAX_DEPTH', 'MAX_CLASSES',
-           'MAX_COORDINATE', 'blame', 'read_bytes', 'numbers', 'parse_yaml']
+           'MAX_COORDINATE', 'blame', 'read_bytes', 'numbers', 'class_name', 'parse_yaml']
 
 # %% ../../nbs/io/limits.ipynb #3b257efe
 import csv
@@ -71,7 +71,7 @@ def read_bytes(path: Path, limit: int, peek: int = 0) -> bytes:
         with path.open("rb") as stream:
             return stream.read(min(peek or limit, status.st_size))
 
-# %% ../../nbs/io/limits.ipynb #017740b7
+# %% ../../nbs/io/limits.ipynb #5f6c4908
 def numbers(values: Iterable[Any]) -> list[float]:
     """The values as coordinates."""
     found = []
@@ -83,6 +83,12 @@ def numbers(values: Iterable[Any]) -> list[float]:
         if not abs(found[-1]) <= MAX_COORDINATE:
             raise ValueError(f"{value!r:.40} is not a coordinate: write a number such as 12.5")
     return found
+
+
+def class_name(value: Any) -> str:
+    if value is None:
+        raise ValueError("a class has no name")
+    return str(value).strip()
 
 # %% ../../nbs/io/limits.ipynb #54a2de48
 def parse_yaml(text: str) -> Any:

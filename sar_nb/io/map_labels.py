@@ -19,9 +19,17 @@ from .archive import Archive
 from .georeference import Georeference, unwrapped
 from .limits import MAX_JSON_BYTES
 
-# %% ../../nbs/io/map_labels.ipynb #9faaf52a
+# %% ../../nbs/io/map_labels.ipynb #4b299d12
 SUFFIXES = (".geojson", ".gpkg", ".shp")
 MAGIC = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a"}
+
+
+def _checked(feature: dict[str, Any]) -> dict[str, Any]:
+    """A GeoJSON feature whose geometry is sound. GDAL would drop any other without a word."""
+    shape = shapely.geometry.shape(feature["geometry"])
+    if not np.isfinite(shapely.get_coordinates(shape)).all():
+        raise ValueError("a coordinate is not a number")
+    return {"type": "Feature", "properties": feature.get("properties"), "geometry": shapely.geometry.mapping(shape)}
 
 
 def _source(archive: Archive, name: str) -> bytes | Path:
@@ -31,8 +39,8 @@ def _source(archive: Archive, name: str) -> bytes | Path:
         document = json.loads(content)
         features = [document] if document["type"] == "Feature" else document["features"]
         named = {"crs": {"type": "name", "properties": document["crs"]["properties"]}} if document.get("crs") else {}
-        plain = [{"type": "Feature"} | {key: each.get(key) for key in ("properties", "geometry")} for each in features]
-        return json.dumps({"type": "FeatureCollection", **named, "features": plain}).encode()
+        drawn = [_checked(each) for each in features if each.get("geometry")]
+        return json.dumps({"type": "FeatureCollection", **named, "features": drawn}).encode()
     if not content.startswith(MAGIC[suffix]):
         raise ValueError(f"it is not a {suffix} file")
     for part in archive.ending(".dbf", ".prj", ".cpg"):
@@ -57,7 +65,7 @@ def _names(columns: dict[str, np.ndarray], count: int) -> list[str]:
         raise ValueError(f"feature {missing[0]} has no `{column}`")
     return [f"{value:g}" if isinstance(value, float) else str(value).strip() for value in values]
 
-# %% ../../nbs/io/map_labels.ipynb #52db97a7
+# %% ../../nbs/io/map_labels.ipynb #4c1cdb20
 @dataclass(frozen=True, eq=False)
 class MapLabel:
     name: str  # of its class
@@ -95,9 +103,9 @@ def read_map_labels(archive: Archive, name: str) -> list[MapLabel]:
     """The polygons of every layer."""
     import pyogrio  # slow to import
 
-    source = _source(archive, name)
     labels = list[MapLabel]()
     try:
+        source = _source(archive, name)
         for layer, (_, kind) in enumerate(pyogrio.list_layers(source)):
             if kind:  # a table of styles has no geometry
                 meta, _, geometry, values = pyogrio.raw.read(source, layer=layer, force_2d=True)

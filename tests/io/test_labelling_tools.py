@@ -177,6 +177,8 @@ def test_xml_is_read_as_it_declares(tmp_path, encoding):
         ("a.xml", voc(("船", 1, 1, 9, 9)).encode("gbk"), "encoding"),
         ("annotations.xml", '<annotations><track label="ship"/></annotations>', "CVAT for images"),
         ("a.json", json.dumps(labelme({"points": TURNED}))[:-9], "line 1"),
+        ("a.json", labelme({"points": TURNED, "label": None}), "no name"),
+        ("a.json", labelme({"points": TURNED, "shape_type": "blob"}), "blob"),
     ],
 )
 def test_what_cannot_be_read_is_named(tmp_path, name, content, cause):

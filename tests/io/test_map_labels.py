@@ -101,3 +101,12 @@ def test_an_image_off_the_map_is_named(tmp_path):
     put_map(tmp_path / "a.geojson", [drawn(0)])
     with pytest.raises(InputError, match="a.png has no georeferencing"):
         load(tmp_path)
+
+
+@pytest.mark.parametrize("value", ["n/a", None])
+def test_a_damaged_polygon_is_not_taken_for_an_empty_sea(tmp_path, value):
+    scene(tmp_path, "a", 0)
+    geometry = {"type": "Polygon", "coordinates": [[[15, 54], [value, 54], [15.1, 54.1], [15, 54]]]}
+    put(tmp_path, "train/a.geojson", {"type": "Feature", "properties": {}, "geometry": geometry})
+    with pytest.raises(InputError, match="a.geojson"):
+        load(tmp_path)

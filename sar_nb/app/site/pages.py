@@ -57,7 +57,7 @@ def _shown_output(output: NotebookNode, names: Mapping[str, str]) -> NotebookNod
         output.data = {"text/markdown": f"{fence}{{=html}}\n{html}\n{fence}"}
     return output
 
-# %% ../../../nbs/app/site/pages.ipynb #4a823b37
+# %% ../../../nbs/app/site/pages.ipynb #b017da3e
 def _plain(markdown: str) -> str:
     return re.sub(r"[`*$\\{}\[\]<>\"]", "", re.sub(r"\]\([^)]*\)", "", markdown)).strip()
 
@@ -66,6 +66,7 @@ def _describe_pictures(cells: list[NotebookNode]) -> None:
     heading = sentence = ""
     for cell in cells:
         if cell.cell_type == "markdown":
+            cell.source = re.sub(r"!\[([^]\"]+)\]\([^)]+\)", r'\g<0>{fig-alt="\1"}', cell.source)
             heading = [heading, *re.findall(r"(?m)^#+ (.+)", cell.source)][-1]
             sentence = [*re.findall(r"(?m)^(?:> )?([A-Z`].*?[.:?])(?: |$)", cell.source), ""][0]
         elif any(kind.startswith("image/") for output in cell.get("outputs", ()) for kind in output.get("data", ())):

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['COCO', 'label_files', 'read', 'write', 'document']
 
-# %% ../../../nbs/io/formats/coco.ipynb #403fba64
+# %% ../../../nbs/io/formats/coco.ipynb #27d50d02
 import json
 import re
 from collections import defaultdict
@@ -23,7 +23,7 @@ from .. import limits
 from ..archive import Archive, Entry, Listing, Mark, split_named, splits_within, stem
 from .format import Format, Texts
 from .shapes import Page, points, turned_box
-from ..limits import blame, numbers
+from ..limits import blame, class_name, numbers
 from ..lists import Finder
 
 # %% ../../../nbs/io/formats/coco.ipynb #52a10509
@@ -142,7 +142,7 @@ def _entries(archive: Archive, name: str, document: dict[str, Any], classes: dic
     for key in marks.keys() - images.keys():
         archive.note(f"Image ids that {name} annotates but does not list, skipped", key)
 
-# %% ../../../nbs/io/formats/coco.ipynb #8c9c4a04
+# %% ../../../nbs/io/formats/coco.ipynb #68332a3c
 def _classes(document: dict[str, Any]) -> dict[str, str]:
     categories = _by_id(document["categories"], "categories")
     used = {_id(annotation.get("category_id")) for annotation in document.get("annotations") or []}
@@ -150,7 +150,7 @@ def _classes(document: dict[str, Any]) -> dict[str, str]:
     for key in sorted(categories, key=lambda key: (len(key), key)):
         name = categories[key]["name"]
         if key in used or not any(each.get("supercategory") == name for own, each in categories.items() if own != key):
-            classes[key] = str(name).strip()
+            classes[key] = class_name(name)
     return classes
 
 

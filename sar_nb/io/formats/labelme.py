@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['LABELME', 'parse_shapes', 'label_files', 'read']
 
-# %% ../../../nbs/io/formats/labelme.ipynb #0c909cb3
+# %% ../../../nbs/io/formats/labelme.ipynb #62cd697f
 import json
 import math
 from collections import defaultdict
@@ -19,9 +19,9 @@ from ...core.types import Label
 from ..archive import Archive, Entry, Listing, Mark, labelled_images, stem
 from .format import Reader
 from .shapes import corners, ellipse, points, polygon_label
-from ..limits import MAX_JSON_BYTES, blame, numbers, read_bytes
+from ..limits import MAX_JSON_BYTES, blame, class_name, numbers, read_bytes
 
-# %% ../../../nbs/io/formats/labelme.ipynb #0eaa47c8
+# %% ../../../nbs/io/formats/labelme.ipynb #2260fb11
 def _polygon(shape: dict[str, Any]) -> np.ndarray | None:
     kind = shape.get("shape_type") or "polygon"
     given = points(value for point in shape["points"] for value in point)
@@ -31,9 +31,13 @@ def _polygon(shape: dict[str, Any]) -> np.ndarray | None:
         (x, y), rim = given.tolist()
         radius = math.dist((x, y), rim)
         return ellipse(x, y, radius, radius)
-    return given if kind in ("polygon", "rectangle", "rotation", "oriented_rectangle") else None
+    if kind in ("point", "points", "line", "linestrip"):
+        return None
+    if kind not in ("polygon", "rectangle", "rotation", "oriented_rectangle", "quadrilateral"):
+        raise ValueError(f"the shape_type {kind!r:.40} is not known")
+    return given
 
-# %% ../../../nbs/io/formats/labelme.ipynb #3a38deef
+# %% ../../../nbs/io/formats/labelme.ipynb #045d95d7
 def parse_shapes(shapes: list[dict[str, Any]]) -> tuple[list[Mark], int]:
     """The objects, and the number of shapes that enclose nothing."""
     pieces = defaultdict(list)
@@ -41,7 +45,7 @@ def parse_shapes(shapes: list[dict[str, Any]]) -> tuple[list[Mark], int]:
     for number, shape in enumerate(shapes):
         if (polygon := _polygon(shape)) is not None:
             group = number if shape.get("group_id") is None else f"group {shape['group_id']}"
-            pieces[key := (str(shape["label"]).strip(), group)].append(polygon)
+            pieces[key := (class_name(shape["label"]), group)].append(polygon)
             difficult |= {key} if shape.get("difficult") else set()
     marks = [(key[0], replace(polygon_label(*own), difficult=key in difficult)) for key, own in pieces.items()]
     objects = [(name, label) for name, label in marks if name not in ("__ignore__", "_background_")]
