@@ -770,6 +770,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                       'sar_nb.detect.search.Tile': ('detect/search.html#tile', 'sar_nb/detect/search.py'),
                                       'sar_nb.detect.search._batches': ('detect/search.html#_batches', 'sar_nb/detect/search.py'),
                                       'sar_nb.detect.search._grey': ('detect/search.html#_grey', 'sar_nb/detect/search.py'),
+                                      'sar_nb.detect.search._stretches': ('detect/search.html#_stretches', 'sar_nb/detect/search.py'),
                                       'sar_nb.detect.search._voted': ('detect/search.html#_voted', 'sar_nb/detect/search.py'),
                                       'sar_nb.detect.search._windows': ('detect/search.html#_windows', 'sar_nb/detect/search.py'),
                                       'sar_nb.detect.search.fused': ('detect/search.html#fused', 'sar_nb/detect/search.py'),

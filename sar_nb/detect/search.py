@@ -7,7 +7,7 @@ __all__ = ['TILE', 'BAND_PIXELS', 'LIKELY', 'DOUBTFUL_CANDIDATES', 'DOUBTFUL_DET
            'VOTE_IOU', 'VOTERS_AT_ONCE', 'BATCH_PIXELS', 'TILES_AT_ONCE', 'MOST_LANES', 'LEAST_VOTE', 'Subject', 'Tile',
            'overlap_of', 'tile_pixels', 'tiles_of', 'padded', 'Candidates', 'look', 'fused', 'Search']
 
-# %% ../../nbs/detect/search.ipynb #a32c4ecb
+# %% ../../nbs/detect/search.ipynb #72b8ff6a
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -22,7 +22,7 @@ from torch import Tensor
 from torchvision.ops import batched_nms, box_iou
 
 from ..core.types import Raster
-from ..core.windows import Window, cover_with
+from ..core.windows import Window
 from .boxes import Network
 from .design import Design, run_network
 from .echoes import flipped_boxes
@@ -31,8 +31,8 @@ from .seams import NMS_IOU, Placed, merged, placed
 from ..metrics.detection import Detections
 from ..synthesis.feeds import grey_levels
 
-# %% ../../nbs/detect/search.ipynb #637b0982
-TILE = 1024  # in the network's pixels
+# %% ../../nbs/detect/search.ipynb #4dfe2073
+TILE = 1536  # the most, in the network's pixels; smaller tiles spend more on their overlap
 BAND_PIXELS = 2**24
 
 
@@ -65,9 +65,17 @@ def overlap_of(subject: Subject, design: Design) -> int:
     return round(design.crop / design.scale / subject.zoom)
 
 
+def _stretches(side: int, most: int, overlap: int) -> list[tuple[int, int]]:
+    """The starts and lengths of the fewest and shortest tiles along one side."""
+    count = max(math.ceil((side - overlap) / (most - overlap)), 1)
+    length = math.ceil((side + (count - 1) * overlap) / count)
+    return [(round(start), length) for start in np.linspace(0, side - length, count).tolist()]
+
+
 def _windows(subject: Subject, design: Design) -> list[Window]:
-    size = round(max(TILE, 2 * design.crop) / design.scale / subject.zoom)
-    return cover_with(subject.pixels.shape, size, overlap_of(subject, design))
+    most = round(max(TILE, 2 * design.crop) / design.scale / subject.zoom)
+    rows, columns = (_stretches(side, most, overlap_of(subject, design)) for side in subject.pixels.shape)
+    return [Window(x, y, width, height) for y, height in rows for x, width in columns]
 
 
 def tile_pixels(subject: Subject, design: Design) -> int:
@@ -92,11 +100,11 @@ def padded(grey: np.ndarray) -> np.ndarray:
     below, right = (-side % 64 for side in grey.shape)
     return cv2.copyMakeBorder(grey, 0, below, 0, right, cv2.BORDER_CONSTANT, value=cv2.mean(grey))
 
-# %% ../../nbs/detect/search.ipynb #a4b55947
+# %% ../../nbs/detect/search.ipynb #89d071e6
 LIKELY = 0.05
 DOUBTFUL_CANDIDATES = 1000
 DOUBTFUL_DETECTIONS = 100
-MOST_CANDIDATES = 50_000  # ten for each of the 5,000 objects of 14 px that would fill a tile
+MOST_CANDIDATES = 120_000  # ten for each of the 12,000 objects of 14 px that would fill a tile
 
 
 class Candidates(NamedTuple):
