@@ -5,20 +5,21 @@
 # %% auto #0
 __all__ = ['load']
 
-# %% ../../nbs/estimate/loading.ipynb #f598b775
+# %% ../../nbs/estimate/loading.ipynb #769f3f65
 from pathlib import Path
 
 from ..core.types import Dataset
+from .convention import in_one_convention
 from .outlines import outline_chip
 from ..io.imagery import DEFAULT_READING
 from ..io.loading import read_folder
 from ..io.settings import Reading
 
-# %% ../../nbs/estimate/loading.ipynb #1d6bd10a
+# %% ../../nbs/estimate/loading.ipynb #21e236c2
 def load(path: str | Path | None = None, reading: Reading = DEFAULT_READING) -> Dataset:
     """The data set in a folder, or the simulator's if there is no `path`."""
     if path is None:
         from sar_nb.simulate.simulator import simulate  # only the demo pays for its imports
 
         return simulate()
-    return read_folder(path, reading, outline_chip)
+    return in_one_convention(read_folder(path, reading, outline_chip))
