@@ -212,7 +212,7 @@ class Paste:
         x0, y0, x1, y1 = max(self.x, 0), max(self.y, 0), min(self.x + columns, width), min(self.y + rows, height)
         return np.s_[y0:y1, x0:x1], np.s_[y0 - self.y : y1 - self.y, x0 - self.x : x1 - self.x]
 
-# %% ../../nbs/core/types.ipynb #decbc218
+# %% ../../nbs/core/types.ipynb #39b310c4
 @dataclass(frozen=True, eq=False)
 class Sample:
     """An image with its objects, and where all of it came from."""
@@ -222,6 +222,7 @@ class Sample:
     scene: str = ""
     to_scene: tuple[tuple[float, ...], ...] = ((1, 0, 0), (0, 1, 0))  # from sample to scene pixels
     pastes: tuple[Paste, ...] = ()
+    varied: int = 0  # how many of the scene's own objects cannot be moved, and got a new look where they stand
 
     @property
     def boxes(self) -> np.ndarray:

@@ -207,7 +207,7 @@ def scatter(background: Background, library: Library, rng: np.random.Generator) 
                 break
     return canvas.sample()
 
-# %% ../../nbs/03_constraints.ipynb #41fa1eea
+# %% ../../nbs/03_constraints.ipynb #ee0ce608
 type Rule = Callable[[Background, Library, np.random.Generator], Sample]
 
 
@@ -222,7 +222,8 @@ def _sample(rule: Rule, library: Library, stream: str, seed: int, index: int) ->
     stride = next(step for step in range(round(GOLDEN * count), 2 * count + 1) if gcd(step, count) == 1)
     place = index + seed * SEED_STEP + sum(stream.encode())
     for attempt in range(max(2 * count, FEWEST_ATTEMPTS)):
-        if (sample := rule(library.background(place * stride), library, rng)).pastes:
+        sample = rule(library.background(place * stride), library, rng)
+        if sample.pastes or sample.varied:
             return sample
         place += 1 if attempt else int(rng.integers(count))
     raise InputError(
@@ -232,7 +233,7 @@ def _sample(rule: Rule, library: Library, stream: str, seed: int, index: int) ->
 
 
 def samples_by(rule: Rule, library: Library, n: int, seed: int, stream: str) -> Samples:
-    """`n` samples by a rule, each with at least one pasted object. Sets with different streams are independent."""
+    """`n` samples by a rule, each with a pasted or varied object. Sets with different streams are independent."""
     return Samples(library.data, partial(_sample, rule, library, stream, seed), range(n), len(library))
 
 

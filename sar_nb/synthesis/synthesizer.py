@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['GENERATED_SHARE', 'MOST_GENERATED', 'Steps', 'applied', 'Synthesizer']
 
-# %% ../../nbs/synthesis/synthesizer.ipynb #f0279354
+# %% ../../nbs/synthesis/synthesizer.ipynb #404c7445
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,8 +15,11 @@ import cv2
 import numpy as np
 
 from ..core.errors import InputError
+from ..core.regions import around
 from ..core.types import Cutout, Paste, Sample
+from ..estimate.cutouts import RIM, region_of
 from .library import Background, Library
+from .placements import Blended
 from .poses import Pose, posed
 from .recipe import Recipe
 from .traits import Traits, traits_of
@@ -46,7 +49,7 @@ def applied[Thing](transforms: Sequence[Any], thing: Thing, traits: Traits, rng:
             thing = changed
     return thing
 
-# %% ../../nbs/synthesis/synthesizer.ipynb #82ce38b5
+# %% ../../nbs/synthesis/synthesizer.ipynb #9661880d
 GENERATED_SHARE = 0.25
 MOST_GENERATED = 500  # samples, whose objects are held in memory
 
@@ -80,6 +83,10 @@ class Synthesizer:
             cutout = self._generated_objects[rng.integers(len(self._generated_objects))]
         if steps.moves:
             cutout = posed(cutout, applied(steps.moves, Pose(), self.traits, rng), self.traits, rng)
+        return self._repainted(cutout, rng)
+
+    def _repainted(self, cutout: Cutout, rng: np.random.Generator) -> Cutout:
+        steps = self._steps["objects"]
         if not steps.others:
             return cutout
         unknown = np.isnan(cutout.pixels)
@@ -100,9 +107,26 @@ class Synthesizer:
             background = replace(background, pixels=background.pixels.copy())
         return applied(steps.others, background, self.traits, rng), warp
 
+    def _vary_in_place(self, sample: Sample, level: float, rng: np.random.Generator) -> Sample:
+        """Give the scene's objects that cannot be moved a new look."""
+        fixed = [label for label in sample.objects if label.category in self.library.objects.company.fixed]
+        if not fixed or not isinstance(self.recipe.placement, Blended):
+            return sample
+        for label in fixed:
+            rows, columns = window = around(sample.image, label.box, RIM)
+            pixels = sample.image[window]
+            own = label.moved(-columns.start, -rows.start)
+            target = region_of(own, pixels.shape) & ~np.isnan(pixels)
+            if target.any():
+                cutout = Cutout(pixels.copy(), target, np.zeros_like(target), own, sample.scene, level, chip=False)
+                changed = self._repainted(cutout, rng).pixels
+                pixels[target] = changed[target].clip(0, self.library.data.stretch.ceiling)
+        return replace(sample, varied=len(fixed))
+
     def __call__(self, background: Background, library: Library, rng: np.random.Generator, side: int = 0) -> Sample:
         view, warp = self.view(background, side, rng)
         sample = self.recipe.placement.fill(view, library, self.look, rng)
+        sample = self._vary_in_place(sample, view.level, rng)
         if view is not background:
             to_scene = cv2.invertAffineTransform(warp)
             to_scene[:, 2] += background.origin
