@@ -18,7 +18,7 @@ class BlobFinder(Network):
         self.unused = torch.nn.Parameter(torch.zeros(1))
 
     def forward(self, images):
-        boxes, logits = torch.zeros(len(images), 99, 4), torch.full((len(images), 99, 1), -20.0)
+        boxes, logits = torch.zeros(len(images), 200, 4), torch.full((len(images), 200, 1), -20.0)
         for k, image in enumerate(images[:, 0].cpu().numpy()):
             for n, (rows, columns) in enumerate(ndimage.find_objects(ndimage.label(image > 0.5)[0])):
                 boxes[k, n], logits[k, n] = torch.tensor([columns.start, rows.start, columns.stop, rows.stop]), 5

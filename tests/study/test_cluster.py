@@ -2,6 +2,7 @@
 
 import os
 import signal
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -33,7 +34,7 @@ def test_a_cluster_writes_the_same_samples_though_a_worker_is_killed(address, tm
             os.kill(os.getpid(), signal.SIGKILL)
         return make(index)
 
-    fragile = type(samples)(samples.data, partial(dies_once, samples.make, tmp_path / "killed"), samples.indices)
+    fragile = replace(samples, make=partial(dies_once, samples.make, tmp_path / "killed"))
     local, remote = (
         sar_nb.save(samples, tmp_path / "local"),
         sar_nb.save(fragile, tmp_path / "ray", ray_address=address),

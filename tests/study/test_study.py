@@ -133,7 +133,7 @@ def test_without_a_network_a_resnet_starts_from_scratch_and_says_so(monkeypatch,
         ({"strength": 0.1}, "all"),
         ({"without": "turn"}, "recommended"),
         ({"spread": 0.5}, "sl all"),
-        ({"occupancy": 0.5}, "sl all recommended"),
+        ({"occupancy": 0.5}, " ".join(Params.of(profile="smoke").arms)),
         ({"updates": 9}, " ".join(Params.of(profile="smoke").arms)),
     ],
 )
