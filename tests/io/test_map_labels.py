@@ -11,6 +11,8 @@ from rasterio.warp import transform
 
 from sar_nb.core.errors import InputError
 from sar_nb.estimate.loading import load
+from sar_nb.io.georeference import georeference_of
+from sar_nb.io.pixel_files import open_pixels
 
 UTM = "EPSG:32633"
 BOX = (10, 15, 30, 25)
@@ -110,3 +112,9 @@ def test_a_damaged_polygon_is_not_taken_for_an_empty_sea(tmp_path, value):
     put(tmp_path, "train/a.geojson", {"type": "Feature", "properties": {}, "geometry": geometry})
     with pytest.raises(InputError, match="a.geojson"):
         load(tmp_path)
+
+
+def test_a_pixels_corner_is_where_the_geotransform_puts_it(tmp_path):
+    scene(tmp_path, "a", 0, crs="EPSG:4326", transform=rasterio.Affine(0.01, 0, 8, 0, -0.01, 54))
+    on_map = georeference_of(open_pixels(tmp_path / "train/a.tif"))
+    assert np.allclose(on_map.lonlat(np.array([(0, 0), (10, 20)])), [(8, 54), (8.1, 53.8)], rtol=0, atol=1e-6)
