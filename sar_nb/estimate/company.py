@@ -20,8 +20,8 @@ from .cutouts import RIM, evenly
 
 # %% ../../nbs/estimate/company.ipynb #ab46ba37
 GLOW_PX = 3
-JOINED = 0.85  # ground of this share of an object's brightness continues it
-SPANNING = 1.3  # how much brighter its ends are than what it spans
+JOINED = 0.5  # the least share of an object's brightness that ground has if it continues it
+SPANNING = 1.3  # how much greater the step from ends to sides is than that from the object to its ends
 MOST_MEASURED = 60  # objects of a class
 
 
@@ -47,7 +47,7 @@ def ends_and_sides(cutout: Cutout) -> tuple[float, float]:
 def is_fixed(objects: Sequence[Cutout]) -> bool:
     """Whether the typical object of a class is part of what lies round it."""
     ends, sides = np.median([ends_and_sides(cutout) for cutout in evenly(objects, MOST_MEASURED)], axis=0).tolist()
-    return ends > JOINED and ends > SPANNING * sides
+    return ends > JOINED and ends * min(ends, 1) > SPANNING * sides
 
 # %% ../../nbs/estimate/company.ipynb #52c85fc7
 UNITS = (0.5, 0.3, 0.15)  # of the logarithms of level and contrast, and of the grain
