@@ -40,8 +40,10 @@ def ends_and_sides(cutout: Cutout) -> tuple[float, float]:
     across, along = (places / (2 * np.sqrt(abs(variances)) + GLOW_PX)).T
     eighths = np.round(np.arctan2(across, along) / (np.pi / 4)) % 8
     values = cutout.pixels[rim] / max(cutout.brightness, 1e-30)
-    levels = [median(values[eighths == eighth]) for eighth in (0, 4, 2, 6)]
-    return min(levels[:2]), min(levels[2:])
+    known = {eighth: median(values[eighths == eighth]) for eighth in (0, 2, 4, 6) if eighth in eighths}
+    ends = [known[eighth] for eighth in (0, 4) if eighth in known]  # a neighbour or the image's edge may hide one
+    sides = [known[eighth] for eighth in (2, 6) if eighth in known]
+    return min(ends, default=0.0), min(sides, default=1.0)
 
 
 def is_fixed(objects: Sequence[Cutout]) -> bool:

@@ -72,3 +72,4 @@ def test_measured_objects_stay_with_their_kind(real_data):
     pastes = [(held[sample.scene], paste.cutout) for sample in sar_nb.augment(data, 100) for paste in sample.pastes]
     strays = [cutout for kinds, cutout in pastes if data.classes[cutout.label.category] not in kinds]
     assert len(pastes) > 200 and len(strays) <= 0.05 * len(pastes)
+    assert [data.classes[category] for category in Library(data).objects.company.fixed] == ["bridge"]
