@@ -2224,6 +2224,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                'sar_nb/synthesis/library.py'),
                                           'sar_nb.synthesis.library.ObjectLibrary.of': ( 'synthesis/library.html#objectlibrary.of',
                                                                                          'sar_nb/synthesis/library.py'),
+                                          'sar_nb.synthesis.library._drawn': ( 'synthesis/library.html#_drawn',
+                                                                               'sar_nb/synthesis/library.py'),
                                           'sar_nb.synthesis.library._places_in': ( 'synthesis/library.html#_places_in',
                                                                                    'sar_nb/synthesis/library.py'),
                                           'sar_nb.synthesis.library._without_slivers': ( 'synthesis/library.html#_without_slivers',

@@ -119,6 +119,14 @@ def spread_over_sources(objects: tuple[Cutout, ...]) -> tuple[Cutout, ...]:
 GREATEST_CONTRAST = 50  # of a typical target over its clutter; darker ground is taken for black
 
 
+def _drawn(pools: Sequence[Sequence[Cutout]], rng: np.random.Generator, count: int) -> list[Cutout]:
+    drawn = []
+    for kind, item in rng.integers(2**62, size=(count, 2)).tolist():
+        pool = pools[kind % len(pools)]
+        drawn.append(pool[item % len(pool)])
+    return drawn
+
+
 @dataclass(frozen=True, eq=False)
 class ObjectLibrary:
     """The cut-outs of a training split, and what they say about the data."""
@@ -147,10 +155,7 @@ class ObjectLibrary:
 
     def draw(self, rng: np.random.Generator, count: int) -> list[Cutout]:
         """Cut-outs drawn at random, with every class equally likely."""
-        picks = rng.integers(2**62, size=(count, 2)).tolist()
-        return [
-            group[item % len(group)] for kind, item in picks for group in [self.by_class[kind % len(self.by_class)]]
-        ]
+        return _drawn(self.by_class, rng, count)
 
     @cached_property
     def _pools(self) -> dict[int, tuple[Cutout, ...]]:
@@ -159,8 +164,7 @@ class ObjectLibrary:
     def draw_for(self, scene: str, rng: np.random.Generator, count: int) -> list[Cutout]:
         """The same from the classes that belong in a scene, with no source much likelier than the others."""
         pools = [self._pools[category] for category in sorted(self.company.guests(scene))]
-        picks = rng.integers(2**62, size=(count if pools else 0, 2)).tolist()
-        return [pool[item % len(pool)] for kind, item in picks for pool in [pools[kind % len(pools)]]]
+        return _drawn(pools, rng, count) if pools else []
 
 # %% ../../nbs/synthesis/library.ipynb #5807f6ac
 def prepare(scene: Scene, window: Window, object_library: ObjectLibrary) -> Background:
